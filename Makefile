@@ -1,0 +1,78 @@
+# Needs only make and Python 3.12. `make help` lists the targets.
+
+PYTHON ?= $(shell for p in python3.12 python3 python; do \
+  $$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
+# The pins in jaxlib_build/ to install: cpu, cuda12 or cuda13. By default, what the driver supports.
+BACKEND ?= $(or $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\).*/cuda\1/p'),cpu)
+JOBS ?= 2
+
+BASE := $(shell sed -n 's/.*"jax===\([^ ]*\) .*/\1/p' pyproject.toml)
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# JAX is pure Python, so PYTHONPATH=$(STOCK) runs stock in the fork's environment.
+STOCK := .work/stock-$(BASE)
+ENV := .venv/ready-$(BACKEND)
+
+.PHONY: help wheel install demo test test-install test-upstream benchmark lint lock rebase pins clean
+.DELETE_ON_ERROR:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "error: found no Python 3.12 or newer. Install one, or name it: make PYTHON=/path/to/python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+$(ENV): requirements-dev.txt jaxlib_build/cpu.txt jaxlib_build/$(BACKEND).txt pyproject.toml | $(BIN)/python
+	$(PIP) install --no-deps --require-hashes -r jaxlib_build/cpu.txt -r jaxlib_build/$(BACKEND).txt
+	$(PIP) install --no-compile -r requirements-dev.txt "jax[$(BACKEND)]==$(BASE)"
+	$(BIN)/python jaxlib_build/check.py
+	@touch $@
+
+.work/stock-%: | $(BIN)/python
+	@rm -rf $@.partial
+	$(PIP) install --no-deps --no-compile --target $@.partial "jax===$*"
+	@mv $@.partial $@
+
+wheel: | $(STOCK)  ## build the wheel into dist/
+	@rm -f dist/jax-*.whl
+	@$(BIN)/python build/assemble.py $(STOCK) dist
+
+# The wheel is reproducible, so equal bytes mean that there is nothing to install.
+install: wheel $(ENV)  ## install the wheel into .venv
+	@cmp -s dist/jax-*.whl .venv/installed.whl && test .venv/installed.whl -nt $(ENV) || { \
+	  $(PIP) install --no-deps --no-compile --force-reinstall dist/jax-*.whl && cp dist/jax-*.whl .venv/installed.whl; }
+
+demo: install  ## run the examples on stock and on the fork
+	@$(BIN)/python examples/demo.py $(STOCK)
+
+test: install  ## test the wheel, and check that each edit's test fails on stock
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(ARGS)
+
+test-install: install  ## install with pip and uv, by every route
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) -m install tests/assembly
+
+test-upstream: install  ## compare upstream's tests: CHECKOUT=path [FILES="checkify_test ..."]
+	@test -n "$(CHECKOUT)" || { echo "error: name a checkout of upstream's repository: make test-upstream CHECKOUT=path" >&2; exit 1; }
+	PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK) $(CHECKOUT) $(FILES)
+
+benchmark: install  ## time the fork beside stock: [NAME=callback]
+	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done
+
+lint: install  ## run ruff and mypy
+	$(BIN)/ruff check .
+	$(BIN)/mypy jax
+	MYPYPATH=build:benchmarks $(BIN)/mypy setup.py build/*.py jaxlib_build/*.py benchmarks/*.py examples/*.py tests/upstream_suite/compare.py
+
+lock: | $(STOCK)  ## record the upstream text behind each edit
+	$(BIN)/python build/lock.py $(STOCK)
+
+rebase: $(ENV) | $(STOCK)  ## report on each edit against another release: VERSION=0.12.0
+	@test -n "$(VERSION)" || { echo "error: name the upstream release: make rebase VERSION=0.12.0" >&2; exit 1; }
+	@$(BIN)/python build/rebase.py $(STOCK) $(VERSION)
+
+pins: | $(BIN)/python  ## pin jaxlib and the GPU plugins at the base version
+	$(BIN)/python jaxlib_build/pin.py $(BASE)
+
+clean:  ## remove everything that make has made
+	rm -rf .venv .work dist

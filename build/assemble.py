@@ -1,0 +1,64 @@
+"""Builds the fork's wheel from stock JAX, our modules and the manifest."""
+
+import argparse
+import pathlib
+
+import definitions
+import lock
+import manifest
+import patching
+import project
+import upstream
+import wheel_writer
+
+# Upstream's team does not answer for this wheel; AUTHORS keeps their credit.
+_DROPPED_FIELDS = {"Author-email", "Home-page"}
+
+
+def build_wheel(release: upstream.Release, folder: pathlib.Path) -> pathlib.Path:
+  """Writes the wheel into `folder`, once every check has passed."""
+  if release.version != project.base_version():
+    raise project.BuildError(
+        f"the input is jax {release.version}, but jax/_src/fork_version.py names "
+        f"{project.base_version()}. Build from that release, or see 'Rebase' in "
+        "CONTRIBUTING.md.")
+  edits = manifest.load()
+  package = patching.apply(edits, release.files, project.modules())
+  _check_tests_exist(edits)
+  lock.check(edits, release)
+
+  licenses = {**release.licenses, "NOTICE": project.read(project.ROOT / "NOTICE")}
+  dist_info = {f"licenses/{name}": text for name, text in licenses.items()}
+  dist_info |= {"METADATA": _metadata(release), "top_level.txt": b"jax\n"}
+  return wheel_writer.write(folder, project.fork_version(), package, dist_info)
+
+
+def _check_tests_exist(edits: list[manifest.Edit]) -> None:
+  for edit in edits:
+    file, *names = edit.test.split("::")
+    path = project.ROOT / file
+    if not (path.is_file() and definitions.spans(project.read(path), ".".join(names))):
+      raise manifest.bad_entry(edit.name, f"names the test {edit.test}, which does not exist")
+
+
+def _metadata(release: upstream.Release) -> bytes:
+  """Upstream's metadata, dependencies and extras included, under our version."""
+  ours = {"Version": project.fork_version(), "Summary": project.SUMMARY,
+          "Author": "The JAX Authors; modified by the authors of this fork"}
+  fields = [f"{key}: {ours.get(key, value)}\n" for key, value in release.metadata.items()
+            if key not in _DROPPED_FIELDS]
+  header = "".join([*fields, "License-File: NOTICE\n", "\n"])
+  return header.encode() + project.read(project.ROOT / "README.md")
+
+
+def main() -> None:
+  parser = argparse.ArgumentParser(description=__doc__)
+  parser.add_argument("stock", type=pathlib.Path, help="stock JAX: a wheel or a folder")
+  parser.add_argument("out", type=pathlib.Path, help="the folder for the wheel")
+  args = parser.parse_args()
+  with project.reporting_errors():
+    print(build_wheel(upstream.find([args.stock]), args.out))
+
+
+if __name__ == "__main__":
+  main()

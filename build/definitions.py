@@ -1,0 +1,60 @@
+"""Finds the lines of Python source that define a name."""
+
+import ast
+import functools
+import io
+
+
+def lines(source: bytes) -> list[str]:
+  # str.splitlines also splits at form feeds, which ast does not count.
+  return io.StringIO(source.decode()).readlines()
+
+
+def spans(source: bytes, name: str) -> list[slice]:
+  """The statements that make up `name` or `Class.method`, as slices of `lines`.
+
+  These are all that bind it, such as overloads, and those that configure it
+  afterwards, such as `name.defjvp(rule)`, which would otherwise undo an edit.
+  """
+  *owners, last = name.split(".")
+  body = _parse(source)
+  for owner in owners:
+    body = [statement for node in body
+            if isinstance(node, ast.ClassDef) and node.name == owner
+            for statement in node.body]
+  if not any(_binds(node, last) for node in body):
+    return []
+  return [_span(node) for node in body if _binds(node, last) or _configures(node, last)]
+
+
+def imports(source: bytes, name: str) -> bool:
+  return any((alias.asname or alias.name) == name for node in _parse(source)
+             if isinstance(node, ast.ImportFrom) for alias in node.names)
+
+
+@functools.cache
+def _parse(source: bytes) -> list[ast.stmt]:
+  return ast.parse(source).body
+
+
+def _binds(node: ast.stmt, name: str) -> bool:
+  match node:
+    case ast.FunctionDef(name=bound) | ast.ClassDef(name=bound):
+      return bound == name
+    case ast.Assign(targets=[ast.Name(id=bound)]) | ast.AnnAssign(target=ast.Name(id=bound)):
+      return bound == name
+  return False
+
+
+def _configures(node: ast.stmt, name: str) -> bool:
+  match node:
+    case (ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=owner))))
+          | ast.Assign(targets=[ast.Attribute(value=ast.Name(id=owner))])
+          | ast.FunctionDef(decorator_list=[ast.Attribute(value=ast.Name(id=owner)), *_])):
+      return owner == name
+  return False
+
+
+def _span(node: ast.stmt) -> slice:
+  first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+  return slice(first - 1, node.end_lineno)

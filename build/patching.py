@@ -1,0 +1,96 @@
+"""Applies the manifest's edits to upstream's source text."""
+
+import collections
+from collections.abc import Mapping, Sequence
+
+import definitions
+import manifest
+import project
+from manifest import Edit, Place
+
+Files = Mapping[str, bytes]
+
+
+def text_at(place: Place, files: Files) -> str | None:
+  """The upstream text that `place` names, or None if there is none."""
+  if (source := files.get(place.file)) is None:
+    return None
+  if place.name is None:
+    return source.decode()
+  lines = definitions.lines(source)
+  spans = definitions.spans(source, place.name)
+  return "".join(line for span in spans for line in lines[span]) or None
+
+
+def missing(edit: Edit, files: Files) -> list[Place]:
+  """The places that `edit` names and `files` lacks."""
+  places = dict.fromkeys([edit.target, *edit.behind])
+  return [place for place in places if text_at(place, files) is None]
+
+
+def apply(edits: Sequence[Edit], stock: Files, ours: Files) -> dict[str, bytes]:
+  """Returns the fork's package: stock, edited, with our modules beside it."""
+  by_file = collections.defaultdict(list)
+  for edit in edits:
+    _check(edit, stock, ours, earlier=by_file[edit.target.file])
+    by_file[edit.target.file].append(edit)
+  for path in sorted(stock.keys() & ours.keys()):
+    if not any(edit.kind == "overwrite" for edit in by_file[path]):
+      raise project.BuildError(
+          f"our {path} would replace upstream's file unannounced. Rename it, or "
+          "list it in build/edits.toml with `overwrite`.")
+
+  files = {**stock, **ours}
+  for path, its_edits in by_file.items():
+    names = ", ".join(edit.name for edit in its_edits)
+    # Section 4 of the Apache licence asks for this notice.
+    stamp = f"# Modified by an unofficial fork of JAX. Edits: {names}.\n"
+    files[path] = (stamp + _edited(files[path], its_edits)).encode()
+  return files
+
+
+def _check(edit: Edit, stock: Files, ours: Files, earlier: Sequence[Edit]) -> None:
+  if absent := missing(edit, stock):
+    raise manifest.bad_entry(edit.name, f"names {absent[0]}, which upstream does not have")
+  stem = edit.module.replace(".", "/")
+  module = ours.get(f"{stem}.py", ours.get(f"{stem}/__init__.py"))
+  if module is None:
+    raise manifest.bad_entry(edit.name, f"needs {stem}.py, which the fork does not have")
+  for name in edit.imports:
+    if not (definitions.spans(module, name) or definitions.imports(module, name)):
+      raise manifest.bad_entry(edit.name, f"needs {name}, which {edit.module} does not define")
+  for other in earlier:
+    kinds = {edit.kind, other.kind}
+    if "overwrite" in kinds or ("replace" in kinds and edit.target == other.target):
+      raise manifest.bad_entry(edit.name, f"and edit [{other.name}] both change {edit.target}")
+
+
+def _edited(source: bytes, edits: Sequence[Edit]) -> str:
+  # Lines are blanked or extended, never moved, so every span stays valid.
+  lines = definitions.lines(source)
+  appended = []
+  for edit in edits:
+    name = edit.target.name
+    if edit.kind == "append":
+      appended.append(f"\n{_import(edit)}")
+    elif name:
+      spans = definitions.spans(source, name.partition(".")[0])
+      if edit.kind == "replace":
+        for span in spans:
+          lines[span] = [""] * len(lines[span])
+        lines[spans[0].start] = _import(edit, alias=name)
+      else:
+        lines[spans[-1].stop - 1] += (
+            f"\n{_import(edit, alias='_fork_wrapper')}"
+            f"{name} = _fork_wrapper({name})\ndel _fork_wrapper\n")
+  return "".join(lines + appended)
+
+
+def _import(edit: Edit, alias: str | None = None) -> str:
+  if edit.imports:
+    # `name as name` is how a typed package says that it exports a name.
+    module, names = edit.module, [f"{name} as {alias or name}" for name in edit.imports]
+  else:
+    module, _, leaf = edit.module.rpartition(".")
+    names = [f"{leaf} as _fork_{leaf}"]
+  return f"from {module} import {', '.join(names)}  # Fork edit: {edit.name}\n"

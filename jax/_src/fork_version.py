@@ -1,0 +1,7 @@
+"""The fork's version: the upstream release, then our release number.
+
+`jax.__version__` stays upstream's, because JAX and optax would read
+"0.12.1+fork.7" as (0, 12, 7).
+"""
+
+__fork_version__ = "0.12.1+fork.1"

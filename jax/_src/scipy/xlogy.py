@@ -1,0 +1,84 @@
+"""`xlogy` and `xlog1py`, guarded on their inputs.
+
+At x = 0 both are 0 whatever y is. Selecting that 0 after taking the logarithm is
+too late: a NaN has been made, and the slope in y is 0 / 0.
+
+  jax.grad(xlogy, argnums=1)(0., 0.)  # 0
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.ad_util import SymbolicZero
+from jax._src.custom_derivatives import custom_jvp
+from jax._src.numpy.util import promote_args_inexact
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def guard_xlogy(stock: custom_jvp[Array]) -> Callable[[ArrayLike, ArrayLike], Array]:
+  return _guard(stock.fun, log=lax.log, log_argument=lambda y: y)
+
+
+def guard_xlog1py(stock: custom_jvp[Array]) -> Callable[[ArrayLike, ArrayLike], Array]:
+  return _guard(stock.fun, log=lax.log1p, log_argument=lambda y: 1 + y)
+
+
+def _guard(formula: Callable[..., Array], log: Callable[[Array], Array],
+           log_argument: Callable[[Array], Array]
+           ) -> Callable[[ArrayLike, ArrayLike], Array]:
+  @custom_jvp
+  @functools.wraps(formula)
+  def guarded(x: Array, y: Array) -> Array:
+    return formula(x, _one_where(x == 0, y))
+
+  # With a symbolic zero for x, log(y) is never taken, so it cannot be 0 * -inf.
+  @functools.partial(guarded.defjvp, symbolic_zeros=True)
+  def guarded_jvp(primals: tuple[Array, Array],
+                  tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+    x, y = primals
+    return guarded(x, y), _total(tangents, lambda t: t * log(y),
+                                 lambda t: t * _ratio(1, x, log_argument(y)))
+
+  @functools.wraps(formula)
+  def promoted(x: ArrayLike, y: ArrayLike) -> Array:
+    return guarded(*promote_args_inexact(formula.__name__, x, y))
+
+  return promoted
+
+
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
+def _ratio(n: int, x: Array, y: Array) -> Array:
+  """x / y ** n, and 0 at x = 0, as are all its derivatives in y."""
+  return _divide(n, x, _one_where(x == 0, y))
+
+
+@functools.partial(_ratio.defjvp, symbolic_zeros=True)
+def _ratio_jvp(n: int, primals: tuple[Array, Array],
+               tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+  x, y = primals
+  return _ratio(n, x, y), _total(tangents, lambda t: _divide(n, t, y),
+                                 lambda t: t * (-n * _ratio(n + 1, x, y)))
+
+
+def _divide(n: int, x: Array, y: Array) -> Array:
+  for _ in range(n):  # y ** n could underflow where the quotient is fine.
+    x = x / y
+  return x
+
+
+def _one_where(mask: Array, y: Array) -> Array:
+  """Replaces `y` by 1 under `mask`, but lets a NaN through, as SciPy does."""
+  return jnp.where(mask & ~jnp.isnan(y), 1, y)
+
+
+def _total(tangents: tuple[Any, Any], *partials: Callable[[Array], Array]) -> Array:
+  """Sums the partial derivatives of the arguments that are perturbed."""
+  return functools.reduce(lax.add, [partial(t) for partial, t in zip(partials, tangents)
+                                    if not isinstance(t, SymbolicZero)])

@@ -1,0 +1,64 @@
+"""Hands pip, uv and `python -m build` over to the assembler in build/."""
+
+import sys
+
+if sys.version_info < (3, 12):
+  sys.exit(
+      "error: this fork of JAX needs Python 3.12 or newer, as upstream does, but "
+      "this is Python %d.%d. Create an environment with a newer Python, such as "
+      "`python3.12 -m venv .venv`, and install there." % sys.version_info[:2])
+
+import pathlib
+
+import setuptools
+from setuptools.command.bdist_wheel import bdist_wheel
+
+sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent / "build"))
+
+import assemble
+import project
+import upstream
+
+# By default setuptools writes into build/, and leaves a jax.egg-info here that
+# Python would take for an installed JAX.
+SCRATCH = pathlib.Path(".work", "setuptools")
+
+
+class AssembleWheel(bdist_wheel):
+  def run(self) -> None:
+    with project.reporting_errors():
+      assemble.build_wheel(release, pathlib.Path(self.dist_dir or "dist"))
+
+
+class RefuseEditable(setuptools.Command):
+  """Stands in for both kinds of editable install, whatever options they get."""
+
+  def __init__(self, *args: object, **kwargs: object) -> None:
+    sys.exit(
+        "error: an editable install cannot work, because the checkout holds only "
+        "the fork's changes and not JAX itself. Run `pip install .`, or use "
+        "`make test`, which rebuilds and reinstalls the wheel after each change.")
+
+
+with project.reporting_errors():
+  release = upstream.find(sys.path)
+
+SCRATCH.mkdir(parents=True, exist_ok=True)
+setuptools.setup(
+    name="jax",
+    version=project.fork_version(),
+    description=project.SUMMARY,
+    python_requires=release.metadata["Requires-Python"],
+    install_requires=release.metadata.get_all("Requires-Dist"),
+    extras_require={name: [] for name in release.metadata.get_all("Provides-Extra", [])},
+    packages=[],
+    cmdclass={
+        "bdist_wheel": AssembleWheel,
+        "develop": RefuseEditable,
+        "editable_wheel": RefuseEditable,
+    },
+    options={
+        "build": {"build_base": str(SCRATCH)},
+        "egg_info": {"egg_base": str(SCRATCH)},
+    },
+)

@@ -1,0 +1,112 @@
+"""Every route by which a user installs the fork. These need a package index."""
+
+import os
+import pathlib
+import shutil
+import sys
+
+import assemble
+import project
+import pytest
+import upstream
+from assembly import scratch
+
+pytestmark = pytest.mark.install
+
+UV = [sys.executable, "-m", "uv"]
+STOCK = f"jax==={project.base_version()}"
+PROBE = """
+import jax, jax.scipy.special
+print(getattr(jax, "__fork_version__", "stock"),
+      jax.grad(jax.scipy.special.xlogy, 1)(0., 0.))
+"""
+ON_FORK, ON_STOCK = f"{project.fork_version()} 0.0", "stock nan"
+
+
+class Environment:
+  """A new virtual environment, and the installer that fills it."""
+
+  def __init__(self, folder, installer, python=sys.executable):
+    self.folder, self.python = folder, folder / "bin" / "python"
+    scratch.succeed(python, "-m", "venv", folder)
+    self.pip = [self.python, "-m", "pip"] if installer == "pip" else [*UV, "pip"]
+    self.options = ["--no-compile"] if installer == "pip" else ["--python", self.python]
+
+  def command(self, *requirements):
+    return [*self.pip, "install", *self.options, *requirements]
+
+  def install(self, *requirements):
+    scratch.succeed(*self.command(*requirements), cwd=self.folder)
+
+  def probe(self):
+    return scratch.succeed(self.python, "-c", PROBE, cwd=self.folder).splitlines()[-1]
+
+  def files(self):
+    package, = self.folder.glob("lib/*/site-packages/jax")
+    return {path.relative_to(package) for path in package.rglob("*.py")}
+
+
+@pytest.fixture
+def checkout(tmp_path):
+  return scratch.copy_project(tmp_path / "checkout")
+
+
+@pytest.fixture(params=["pip", "uv"])
+def environment(request, tmp_path):
+  yield Environment(tmp_path / "env", request.param)
+  shutil.rmtree(tmp_path / "env")  # Most of a gigabyte each.
+
+
+@pytest.fixture(scope="module")
+def wheel(stock, tmp_path_factory):
+  return assemble.build_wheel(upstream.find([stock]), tmp_path_factory.mktemp("dist"))
+
+
+def test_from_the_checkout_over_stock_and_back(environment, checkout):
+  environment.install(STOCK)
+  stock_files = environment.files()
+  environment.install(checkout)
+  assert environment.probe() == ON_FORK
+  environment.install(STOCK)
+  assert environment.probe() == ON_STOCK
+  assert environment.files() == stock_files
+
+
+def test_from_a_git_url_with_an_extra(environment, checkout):
+  git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+  for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
+    scratch.succeed(*git, *step, cwd=checkout)
+  environment.install(f"jax[cpu] @ git+{checkout.as_uri()}")
+  assert environment.probe() == ON_FORK
+
+
+@pytest.mark.parametrize("builder", [[sys.executable, "-m", "build"], [*UV, "build"]])
+def test_wheel_from_the_sdist_has_the_same_bytes(builder, checkout, wheel):
+  scratch.succeed(*builder, cwd=checkout)  # Each builds the sdist, then the wheel from it.
+  assert (checkout / "dist" / wheel.name).read_bytes() == wheel.read_bytes()
+
+
+def test_wheel_over_stock_survives_libraries_that_need_jax(environment, wheel):
+  environment.install(STOCK)
+  environment.install(wheel)
+  environment.install("flax", "optax", "numpyro")
+  scratch.succeed(environment.python, "-m", "pip", "check")
+  scratch.succeed(environment.python, "-c", "import flax, numpyro, optax")
+  assert environment.probe() == ON_FORK
+
+
+def test_editable_install_is_refused(environment, checkout):
+  done = scratch.run(*environment.command("-e", checkout))
+  assert done.returncode != 0
+  assert "an editable install cannot work" in " ".join(done.stdout.split())
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_older_python_is_told_what_it_needs(installer, checkout, tmp_path):
+  pyenv = pathlib.Path(os.environ.get("PYENV_ROOT", tmp_path))
+  found = [*pyenv.glob("versions/3.11*/bin/python"), *pathlib.Path("/usr/bin").glob("python3.11")]
+  if not found:
+    pytest.skip("no Python 3.11 here")
+  done = scratch.run(*Environment(tmp_path / "env", installer, found[0]).command(checkout))
+  assert done.returncode != 0
+  assert "needs Python 3.12 or newer" in " ".join(done.stdout.split())

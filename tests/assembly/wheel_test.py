@@ -1,0 +1,116 @@
+"""What the wheel holds, and the builds that must stop."""
+
+import hashlib
+import os
+import sys
+import zipfile
+from base64 import urlsafe_b64encode
+from email import message_from_bytes
+
+import assemble
+import manifest
+import project
+import pytest
+import upstream
+from assembly import scratch
+
+
+@pytest.fixture(scope="module")
+def release(stock):
+  return upstream.find([stock])
+
+
+@pytest.fixture(scope="module")
+def wheel(release, tmp_path_factory):
+  return assemble.build_wheel(release, tmp_path_factory.mktemp("dist"))
+
+
+@pytest.fixture(scope="module")
+def contents(wheel):
+  with zipfile.ZipFile(wheel) as archive:
+    return {name.rpartition(".dist-info/")[2]: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.fixture
+def checkout(tmp_path):
+  return scratch.copy_project(tmp_path / "checkout")
+
+
+def test_only_listed_files_differ_from_upstream(release, contents):
+  changed = {path for path, content in release.files.items() if contents[path] != content}
+  assert changed == {edit.target.file for edit in manifest.load()}
+  assert all(contents[path].startswith(b"# Modified by") for path in changed)
+  assert {"jax/py.typed", "jax/numpy/__init__.pyi", "licenses/LICENSE", "licenses/AUTHORS",
+          "licenses/NOTICE"} <= contents.keys()
+
+
+def test_metadata_keeps_dependencies_and_extras(release, contents):
+  metadata = message_from_bytes(contents["METADATA"])
+  for field in ("Name", "Requires-Python", "Requires-Dist", "Provides-Extra"):
+    assert metadata.get_all(field) == release.metadata.get_all(field)
+  assert metadata["Version"].startswith(f"{release.version}+fork.")
+  assert "unofficial" in metadata["Summary"]
+
+
+def test_record_lists_every_file(contents):
+  rows = [line.split(",") for line in contents["RECORD"].decode().splitlines()]
+  assert len(rows) == len(contents)
+  for path, digest, size in rows[:-1]:
+    content = contents[path.rpartition(".dist-info/")[2]]
+    want = urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    assert (digest, size) == (f"sha256={want}", str(len(content)))
+
+
+def test_bytes_ignore_paths_times_modes_and_line_ends(wheel, checkout, stock):
+  for path in checkout.glob("jax/**/*.py"):
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    path.chmod(0o700)
+    os.utime(path, (1e9, 1e9))
+  scratch.succeed(sys.executable, "setup.py", "bdist_wheel", cwd=checkout, PYTHONPATH=str(stock))
+  assert (checkout / "dist" / wheel.name).read_bytes() == wheel.read_bytes()
+
+
+def assert_stopped(done, checkout, *words):
+  assert done.returncode != 0
+  assert "Traceback" not in done.stdout
+  for word in words:
+    assert word in done.stdout
+  assert not list(checkout.glob("dist/*"))
+
+
+@pytest.mark.parametrize("file, old, new, words", [
+    ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-guard]"]),
+    ("jax/_src/ffi.py", "def ffi_batching_rule(", "def ffi_batching_rule( ",
+     ["[callback-broadcasting]"]),
+    ("jax/_src/api.py", "import", "import ", ["outside the edits"]),
+])
+def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, old, new, words):
+  changed = scratch.copy_stock(stock, tmp_path / "stock")
+  scratch.rewrite(changed / file, old, new)
+  assert_stopped(scratch.assemble(checkout, changed), checkout,
+                 "differs from build/edits.lock", "make rebase", *words)
+
+
+@pytest.mark.parametrize("file, old, new, words", [
+    ("build/edits.toml", 'wrap = "xlogy"', 'wrap = "xlogz"', ["[xlogy-guard]", "xlogz"]),
+    ("build/edits.toml", 'wrap = "xlogy"', "wrap = 3", ["[xlogy-guard]", "should read like"]),
+    ("build/edits.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
+    ("build/edits.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
+    ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),
+    ("jax/_src/fork_version.py", '= "0.', '= "9.', ["fork_version.py names 9."]),
+])
+def test_faults_in_the_checkout_stop_the_build(checkout, stock, file, old, new, words):
+  scratch.rewrite(checkout / file, old, new)
+  assert_stopped(scratch.assemble(checkout, stock), checkout, *words)
+
+
+def test_the_fork_is_not_patched_twice(checkout, wheel):
+  assert_stopped(scratch.assemble(checkout, wheel), checkout, "already this fork", "jax===")
+
+
+def test_missing_input(checkout, tmp_path):
+  assert_stopped(scratch.assemble(checkout, tmp_path), checkout, "no stock JAX", "jax===")
+
+
+def test_build_requirement_is_the_base_version():
+  assert f'"jax==={project.base_version()} ;' in (project.ROOT / "pyproject.toml").read_text()

@@ -1,0 +1,57 @@
+"""signature=. NumPy's generalised ufuncs are the oracle."""
+
+import jax
+import numpy as np
+import pytest
+from callback.host import floats, matvec, recording
+from helpers import assert_close, data
+from jax import vmap
+
+
+def test_matrix_times_vector():
+  f, calls = recording(matvec, floats(3), signature="(n,k),(k)->(n)")
+  a, x = data(3, 3), data(3, 4)
+  assert_close(vmap(f, (None, 1), 1)(a, x), a @ x)
+  assert calls == [[(1, 3, 3), (4, 3)]]
+
+
+def test_nested_vmaps_of_a_solve():
+  solve, calls = recording(np.linalg.solve, floats(3, 2), signature="(n,n),(n,m)->(n,m)")
+  a, b = data(4, 3, 3) + 4 * np.eye(3, dtype="f4"), data(5, 3, 2)
+  assert_close(vmap(vmap(solve, (None, 0)), (0, None))(a, b), np.linalg.solve(a[:, None], b))
+  assert calls == [[(4, 1, 3, 3), (1, 5, 3, 2)]]
+
+
+def test_loop_dimensions_of_different_rank():
+  f, calls = recording(np.matmul, floats(6, 4, 2, 3), signature="(n,k),(k,m)->(n,m)")
+  a, b = data(7, 6, 1, 2, 5), data(7, 4, 5, 3)
+  assert_close(vmap(f)(a, b), a @ b[:, None])
+  assert calls == [[(7, 6, 1, 2, 5), (7, 1, 4, 5, 3)]]
+
+
+def test_keyword_operands_are_passed_whole_and_cannot_be_mapped():
+  host = lambda x, *, nodes: x.sum(-1, keepdims=True) * nodes
+  f, calls = recording(host, floats(2), signature=" (3) -> (m) ")
+  x, nodes = data(5, 3), data(2)
+  assert_close(vmap(lambda x: f(x, nodes=nodes))(x), host(x, nodes=nodes))
+  assert calls == [[(5, 3), (2,)]]
+  with pytest.raises(ValueError, match="maps a keyword operand"):
+    vmap(f)(x, nodes=data(5, 2))
+
+
+@pytest.mark.parametrize("signature, result, message", [
+    ("(n,k),(k)", (2,), "not a valid signature"),
+    ("(n?,k),(k)->(n?)", (2,), "not a valid signature"),
+    ("(n,k)->(n)", (2,), "describes 1, but the call has 2 operands"),
+    ("(n,k),(k)->(n),()", (2,), "describes 2, but the call has 1 result"),
+    ("(n,k),(k,m)->(n)", (2,), r"shape \(3,\) has too few axes"),
+    ("(n,k),(n)->(n)", (2,), "'n' has size 2, but 3"),
+    ("(n,k),(4)->(n)", (2,), "'4' has size 4, but 3"),
+    ("(n,k),(k)->(n)", (3,), "'n' has size 2, but 3 in the result"),
+    ("(k),()->()", (2,), "do not broadcast"),
+    ("(n,k),(k)->(n)", (4, 2), r"loop dimensions \(4,\)"),
+])
+def test_signature_is_checked_even_without_vmap(signature, result, message):
+  f, _ = recording(matvec, floats(*result), signature=signature)
+  with pytest.raises(ValueError, match=message):
+    jax.eval_shape(f, data(2, 3), data(3))
