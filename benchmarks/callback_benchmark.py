@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+
 import side_by_side
 from side_by_side import Figures
 

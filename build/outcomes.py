@@ -44,7 +44,7 @@ def run_pytest(arguments: Sequence[str], *, cwd: pathlib.Path,
       # Subtests and teardown report under the same id. The first bad news stands.
       if outcomes.get(report["nodeid"], Outcome("passed")).status == "passed":
         outcomes[report["nodeid"]] = Outcome(status, _message(report.get("longrepr")))
-  if run.returncode not in (0, 1, 5) and not outcomes or run.returncode < 0:
+  if (run.returncode not in (0, 1, 5) and not outcomes) or run.returncode < 0:
     outcomes["pytest"] = Outcome("error", _message(run.stdout + run.stderr)
                                  or f"ended with status {run.returncode}")
   return outcomes

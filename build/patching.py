@@ -30,7 +30,7 @@ def missing(edit: Edit, files: Files) -> list[Place]:
 
 def apply(edits: Sequence[Edit], stock: Files, ours: Files) -> dict[str, bytes]:
   """Returns the fork's package: stock, edited, with our modules beside it."""
-  by_file = collections.defaultdict(list)
+  by_file: dict[str, list[Edit]] = collections.defaultdict(list)
   for edit in edits:
     _check(edit, stock, ours, earlier=by_file[edit.target.file])
     by_file[edit.target.file].append(edit)

@@ -1,6 +1,7 @@
 """Reports how each edit fares on another upstream release. Changes nothing."""
 
 import argparse
+import contextlib
 import dataclasses
 import difflib
 import os
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import manifest
 import outcomes
@@ -55,27 +56,51 @@ def diff(edit: Edit, old: upstream.Release, new: upstream.Release) -> str:
 def examine(edits: Sequence[Edit], old: upstream.Release, new: upstream.Release,
             python: str) -> list[Finding]:
   """Runs each edit's test with `python`, on `new` and on `new` with the edits."""
-  def run(chosen: Sequence[Edit], files: patching.Files) -> dict[str, Outcome]:
-    with tempfile.TemporaryDirectory() as folder:
-      for path, content in files.items():
-        file = pathlib.Path(folder, path)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content)
-      # A run for each file: pytest gives up on all ids if one cannot be imported.
-      results: dict[str, Outcome] = {}
-      for file_name in sorted({edit.test.partition("::")[0] for edit in chosen}):
-        tests = [edit.test for edit in chosen if edit.test.startswith(file_name)]
-        found = outcomes.run_pytest(tests, cwd=project.ROOT, python=python,
-                                    jax_path=pathlib.Path(folder))
-        results |= {test: outcomes.summarise(test, found) for test in tests}
-      return results
+  def patched(chosen: Sequence[Edit]) -> patching.Files:
+    ours = {path: text for path, text in project.modules().items()
+            if path not in old.files or any(edit.target.file == path for edit in chosen)}
+    return patching.apply(chosen, new.files, ours)
 
-  applying = [edit for edit in edits if not patching.missing(edit, new.files)]
-  on_stock = run(edits, new.files)
-  on_fork = run(applying, patching.apply(applying, new.files, project.modules()))
+  on_stock = _run_tests(edits, new.files, python)
+  usable = [edit for edit in edits if not patching.missing(edit, new.files)]
+  on_fork = {}
+  if _import_error(patched(usable), python):
+    # Set the culprits aside, or they would hide how the other edits fare.
+    on_fork = {edit: Outcome("error", message) for edit in usable
+               if (message := _import_error(patched([edit]), python))}
+    usable = [edit for edit in usable if edit not in on_fork]
+  on_fork |= _run_tests(usable, patched(usable), python)
   return [Finding(edit, patching.missing(edit, new.files), diff(edit, old, new),
-                  on_stock[edit.test], on_fork[edit.test] if edit in applying else None)
-          for edit in edits]
+                  on_stock[edit], on_fork.get(edit)) for edit in edits]
+
+
+@contextlib.contextmanager
+def _on_disk(files: patching.Files) -> Iterator[pathlib.Path]:
+  with tempfile.TemporaryDirectory() as folder:
+    for path, content in files.items():
+      file = pathlib.Path(folder, path)
+      file.parent.mkdir(parents=True, exist_ok=True)
+      file.write_bytes(content)
+    yield pathlib.Path(folder)
+
+
+def _import_error(files: patching.Files, python: str) -> str | None:
+  with _on_disk(files) as folder:
+    run = subprocess.run([python, "-c", "import jax.experimental.checkify, jax.scipy.stats"],
+                         cwd=folder, capture_output=True, text=True)
+  return run.stderr.strip().rpartition("\n")[2] if run.returncode else None
+
+
+def _run_tests(edits: Sequence[Edit], files: patching.Files, python: str) -> dict[Edit, Outcome]:
+  results: dict[Edit, Outcome] = {}
+  with _on_disk(files) as folder:
+    # A run for each file: pytest gives up on all ids if one cannot be imported.
+    for file in {edit.test.partition("::")[0] for edit in edits}:
+      chosen = [edit for edit in edits if edit.test.startswith(f"{file}::")]
+      found = outcomes.run_pytest([edit.test for edit in chosen], cwd=project.ROOT,
+                                  python=python, jax_path=folder)
+      results |= {edit: outcomes.summarise(edit.test, found) for edit in chosen}
+  return results
 
 
 def report(findings: Sequence[Finding], version: str) -> str:

@@ -1,9 +1,10 @@
 """Every edit must earn its place with a test that fails on stock JAX."""
 
+import pytest
+
 import manifest
 import outcomes
 import project
-import pytest
 
 EDITS = manifest.load()
 

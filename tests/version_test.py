@@ -2,6 +2,12 @@ import importlib.metadata
 
 import jax
 
+import project
+
+
+def test_fork_version_is_exported():
+  assert jax.__fork_version__ == project.fork_version()
+
 
 def test_fork_version_is_the_wheels_version():
   assert jax.__fork_version__ == importlib.metadata.version("jax")

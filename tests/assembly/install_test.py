@@ -5,9 +5,10 @@ import pathlib
 import shutil
 import sys
 
+import pytest
+
 import assemble
 import project
-import pytest
 import upstream
 from assembly import scratch
 

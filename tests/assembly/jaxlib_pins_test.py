@@ -1,9 +1,10 @@
 import dataclasses
 import hashlib
 
+import pytest
+
 import check
 import project
-import pytest
 
 PINS = check.load_pins()
 BASE = project.base_version()

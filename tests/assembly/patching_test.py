@@ -4,9 +4,10 @@ import sys
 import textwrap
 import types
 
+import pytest
+
 import manifest
 import patching
-import pytest
 from project import BuildError
 
 STOCK = textwrap.dedent('''\

@@ -3,38 +3,36 @@
 import dataclasses
 import sys
 
-import manifest
-import patching
-import project
 import pytest
+
+import manifest
 import rebase
 import upstream
 from outcomes import Outcome
 
 SPECIAL = "jax/_src/scipy/special.py"
+CHECKIFY = "jax/_src/checkify.py"
 EDITS = {edit.name: edit for edit in manifest.load()}
 
 
 def test_report_on_a_release_that_moved_on(stock):
   old = upstream.find([stock])
-  # Upstream has fixed xlog1py as we did, touched xlogy, and renamed a helper.
-  files = patching.apply([EDITS["xlog1py-guard"]], old.files, {
-      path: text for path, text in project.modules().items() if path not in old.files})
+  files = dict(old.files)
+  # Upstream has made one fix, touched xlogy, and renamed a watched and an unwatched name.
+  files["jax/_src/effects.py"] += b"partial_eval_kept_effects.add_type(ErrorEffect)\n"
   files[SPECIAL] = files[SPECIAL].replace(b"xlogy.defjvp(", b"xlogy.defjvp(  # New.\n")
-  files["jax/_src/checkify.py"] = files["jax/_src/checkify.py"].replace(
-      b"nan_primitives", b"nan_makers")
-  files = {path: text for path, text in files.items()
-           if path in old.files or path == "jax/_src/scipy/xlogy.py"}
-  files["jax/_src/scipy/their_xlogy.py"] = files.pop("jax/_src/scipy/xlogy.py")
-  files[SPECIAL] = files[SPECIAL].replace(b"scipy.xlogy import", b"scipy.their_xlogy import")
+  files[CHECKIFY] = (files[CHECKIFY].replace(b"nan_primitives", b"nan_makers")
+                     .replace(b"error_checks", b"rules"))
 
-  names = ["xlog1py-guard", "xlogy-guard", "checkify-nans", "gamma-guard"]
-  findings = rebase.examine([EDITS[name] for name in names], old,
+  verdicts = {"checkify-autodiff": "drop", "xlogy-guard": "review", "checkify-nans": "rewrite",
+              "checkify-indexing": "mend", "gamma-guard": "keep"}
+  findings = rebase.examine([EDITS[name] for name in verdicts], old,
                             dataclasses.replace(old, files=files), sys.executable)
-  assert [found.verdict[0] for found in findings] == ["drop", "review", "rewrite", "keep"]
+  assert {found.edit.name: found.verdict[0] for found in findings} == verdicts
   report = rebase.report(findings, "9.9")
   assert "+xlogy.defjvp(  # New." in report
   assert "9.9 lacks jax/_src/checkify.py:nan_primitives" in report
+  assert "error: AttributeError: partially initialized module" in report
 
 
 @pytest.mark.parametrize("on_stock, on_fork, verdict", [

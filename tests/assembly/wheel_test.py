@@ -7,10 +7,11 @@ import zipfile
 from base64 import urlsafe_b64encode
 from email import message_from_bytes
 
+import pytest
+
 import assemble
 import manifest
 import project
-import pytest
 import upstream
 from assembly import scratch
 

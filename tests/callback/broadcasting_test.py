@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from absl.testing import parameterized
+from jax import lax, vmap
+
 from callback.host import floats, matvec, recording
 from helpers import assert_close, data
-from jax import lax, vmap
 
 
 def test_operands_of_different_rank_are_aligned():

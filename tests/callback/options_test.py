@@ -5,9 +5,10 @@ import functools
 import jax
 import numpy as np
 import pytest
+from jax import vmap
+
 from callback.host import floats, matvec, recording
 from helpers import assert_close, data
-from jax import vmap
 
 
 @pytest.mark.parametrize("method, seen", [

@@ -3,9 +3,10 @@
 import jax
 import numpy as np
 import pytest
+from jax import P, vmap
+
 from callback.host import floats, recording
 from helpers import assert_close, data, mesh
-from jax import P, vmap
 
 OPTIONS = [dict(vectorized=True), dict(signature="()->()")]
 

@@ -3,9 +3,10 @@
 import jax
 import numpy as np
 import pytest
+from jax import vmap
+
 from callback.host import floats, matvec, recording
 from helpers import assert_close, data
-from jax import vmap
 
 
 def test_matrix_times_vector():

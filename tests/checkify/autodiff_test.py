@@ -1,9 +1,10 @@
 import jax
 import jax.numpy as jnp
 from absl.testing import parameterized
-from helpers import assert_close, report
 from jax import lax
 from jax.experimental import checkify
+
+from helpers import assert_close, report
 
 
 def checked_step(x):

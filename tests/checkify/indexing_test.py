@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_close, data, report
 from jax import lax, vmap
 from jax.experimental import checkify
+
+from helpers import assert_close, data, report
 
 ROWS = jnp.asarray(data(2, 4))
 LONG = jnp.arange(300.)

@@ -2,9 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_close, report
 from jax.experimental import checkify
 from jax.lax import linalg
+
+from helpers import assert_close, report
 
 DEFINITE = np.float32([[2, 1], [1, 2]])
 INDEFINITE = np.float32([[1, 2], [2, 1]])

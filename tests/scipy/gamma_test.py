@@ -8,8 +8,9 @@ import mpmath
 import numpy as np
 import scipy.stats
 from absl.testing import parameterized
-from helpers import assert_close, data, mesh, report, without_making_nan
 from jax.scipy.stats import gamma
+
+from helpers import assert_close, data, mesh, report, without_making_nan
 
 inf, nan = np.inf, np.nan
 METHODS = ("logpdf", "pdf", "logcdf", "cdf", "logsf", "sf")

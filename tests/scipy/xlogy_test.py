@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import scipy.special
 from absl.testing import parameterized
-from helpers import assert_close, data, mesh, without_making_nan
 from jax.scipy import special
+
+from helpers import assert_close, data, mesh, without_making_nan
 
 inf, nan = np.inf, np.nan
 

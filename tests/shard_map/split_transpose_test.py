@@ -9,8 +9,9 @@ import folx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from helpers import assert_close, data, mesh
 from jax import P
+
+from helpers import assert_close, data, mesh
 
 
 def test_gradient_of_one_half_of_a_split():

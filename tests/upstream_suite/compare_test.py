@@ -1,6 +1,7 @@
 import textwrap
 
 import pytest
+
 from upstream_suite import compare
 
 SUITE = textwrap.dedent('''\

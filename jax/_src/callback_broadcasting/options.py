@@ -12,7 +12,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
 from jax._src import callback as callback_lib
 from jax._src import core, traceback_util, tree_util
 from jax._src.callback_broadcasting import layout, rules
@@ -64,7 +63,8 @@ def with_broadcasting(stock: Callable[..., Any]) -> Callable[..., Any]:
       n = len(tree_util.tree_leaves(args))
       plan = layout.from_signature(signature, shapes[:n], len(shapes) - n, result_shapes)
     flat_callback = callback_lib._FlatCallback(callback, in_tree)
-    return out_tree.unflatten(rules.bind(flat_callback, plan, operands, avals, sharding))
+    outputs = rules.bind(flat_callback, plan, operands, avals, sharding)
+    return tree_util.tree_unflatten(out_tree, outputs)
 
   pure_callback.__doc__ = f"{inspect.getdoc(stock) or ''}\n{_DOC}"
   return pure_callback

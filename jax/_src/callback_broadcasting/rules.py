@@ -12,9 +12,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-
-from jax._src import callback as callback_lib
 from jax._src import core, traceback_util
+from jax._src.callback import pure_callback_p
 from jax._src.callback_broadcasting.layout import Layout
 from jax._src.interpreters import batching
 from jax._src.sharding import Sharding
@@ -29,7 +28,7 @@ def bind(callback: FlatCallback, layout: Layout, operands: Sequence[Any],
          result_avals: Sequence[core.ShapedArray],
          sharding: Sharding | None) -> Sequence[Array]:
   """Calls back, with results that vary over every mesh axis that an operand does."""
-  results = callback_lib.pure_callback_p.bind(
+  results = pure_callback_p.bind(
       *operands, callback=callback, result_avals=tuple(result_avals), sharding=sharding,
       vmap_method=layout)
   varying = frozenset().union(*(core.typeof(x).mat.varying for x in operands))
@@ -99,7 +98,8 @@ def _batching_rule(axis_data: batching.AxisData, operands: Sequence[Array],
   outer_rank = layout.batch_rank + layout.loop_rank
   operands = [x if core_rank is None else _add_batch_axis(x, dim, outer_rank + core_rank)
               for x, dim, core_rank in zip(operands, dims, layout.core_ranks)]
-  avals = [core.unmapped_aval(axis_data.size, 0, aval) for aval in params["result_avals"]]
+  avals = [core.ShapedArray((axis_data.size, *aval.shape), aval.dtype)
+           for aval in params["result_avals"]]
   callback = params["callback"]
   if isinstance(callback, _BatchedCallback):
     callback = callback.unbatched
@@ -107,5 +107,5 @@ def _batching_rule(axis_data: batching.AxisData, operands: Sequence[Array],
   return bind(callback, layout, operands, avals, params["sharding"]), [0] * len(avals)
 
 
-_stock_batching_rule = batching.fancy_primitive_batchers[callback_lib.pure_callback_p]
-batching.fancy_primitive_batchers[callback_lib.pure_callback_p] = _batching_rule
+_stock_batching_rule = batching.fancy_primitive_batchers[pure_callback_p]
+batching.fancy_primitive_batchers[pure_callback_p] = _batching_rule

@@ -15,7 +15,6 @@ from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
-
 from jax._src import checkify, core, source_info_util, traceback_util
 from jax._src import numpy as jnp
 from jax._src.lax import slicing

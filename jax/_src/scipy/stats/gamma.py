@@ -8,7 +8,6 @@ from inside the support where that is finite.
 from __future__ import annotations
 
 import numpy as np
-
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact

@@ -15,7 +15,6 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.typing import Array, ArrayLike
@@ -38,7 +37,7 @@ class Domain:
   """Where a distribution is defined, at loc = 0 and scale = 1."""
 
   valid: Callable[..., Array]  # Of the shape parameters. False for NaN.
-  support: Callable[..., tuple[ArrayLike, ArrayLike]]  # Of the shape parameters.
+  support: Callable[..., tuple[Array | float, Array | float]]  # Of the shape parameters.
   stand_in: tuple[float, ...]  # An ordinary z, then ordinary shape parameters.
 
 
