@@ -12,6 +12,7 @@ import pathlib
 
 import setuptools
 from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.editable_wheel import editable_wheel
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent / "build"))
 
@@ -30,10 +31,8 @@ class AssembleWheel(bdist_wheel):
       assemble.build_wheel(release, pathlib.Path(self.dist_dir or "dist"))
 
 
-class RefuseEditable(setuptools.Command):
-  """Stands in for both kinds of editable install, whatever options they get."""
-
-  def __init__(self, *args: object, **kwargs: object) -> None:
+class RefuseEditable(editable_wheel):
+  def run(self) -> None:
     sys.exit(
         "error: an editable install cannot work, because the checkout holds only "
         "the fork's changes and not JAX itself. Run `pip install .`, or use "
@@ -52,11 +51,7 @@ setuptools.setup(
     install_requires=release.metadata.get_all("Requires-Dist"),
     extras_require={name: [] for name in release.metadata.get_all("Provides-Extra", [])},
     packages=[],
-    cmdclass={
-        "bdist_wheel": AssembleWheel,
-        "develop": RefuseEditable,
-        "editable_wheel": RefuseEditable,
-    },
+    cmdclass={"bdist_wheel": AssembleWheel, "editable_wheel": RefuseEditable},
     options={
         "build": {"build_base": str(SCRATCH)},
         "egg_info": {"egg_base": str(SCRATCH)},

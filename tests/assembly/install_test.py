@@ -66,18 +66,18 @@ def wheel(stock, tmp_path_factory):
 def test_from_the_checkout_over_stock_and_back(environment, checkout):
   environment.install(STOCK)
   stock_files = environment.files()
-  environment.install(checkout)
+  environment.install(f"{checkout}[cpu]")
   assert environment.probe() == ON_FORK
   environment.install(STOCK)
   assert environment.probe() == ON_STOCK
   assert environment.files() == stock_files
 
 
-def test_from_a_git_url_with_an_extra(environment, checkout):
+def test_from_a_git_url(environment, checkout):
   git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
   for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
     scratch.succeed(*git, *step, cwd=checkout)
-  environment.install(f"jax[cpu] @ git+{checkout.as_uri()}")
+  environment.install(f"git+{checkout.as_uri()}")
   assert environment.probe() == ON_FORK
 
 
