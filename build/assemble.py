@@ -23,9 +23,10 @@ def build_wheel(release: upstream.Release, folder: pathlib.Path) -> pathlib.Path
         f"{project.base_version()}. Build from that release, or see 'Rebase' in "
         "CONTRIBUTING.md.")
   edits = manifest.load()
+  lock.check_release(edits, release)
   package = patching.apply(edits, release.files, project.modules())
   _check_tests_exist(edits)
-  lock.check(edits, release)
+  lock.check_edits(edits, release)
 
   licenses = {**release.licenses, "NOTICE": project.read(project.ROOT / "NOTICE")}
   dist_info = {f"licenses/{name}": text for name, text in licenses.items()}

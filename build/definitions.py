@@ -34,7 +34,10 @@ def imports(source: bytes, name: str) -> bool:
 
 @functools.cache
 def _parse(source: bytes) -> list[ast.stmt]:
-  return ast.parse(source).body
+  try:
+    return ast.parse(source).body
+  except SyntaxError:  # Damaged text defines nothing. The lock says that it is damaged.
+    return []
 
 
 def _binds(node: ast.stmt, name: str) -> bool:

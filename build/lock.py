@@ -5,6 +5,7 @@ import hashlib
 import pathlib
 import tomllib
 from collections.abc import Sequence
+from typing import Any
 
 import manifest
 import patching
@@ -23,26 +24,38 @@ def render(edits: Sequence[manifest.Edit], release: upstream.Release) -> str:
   return "\n".join(lines) + "\n"
 
 
-def check(edits: Sequence[manifest.Edit], release: upstream.Release) -> None:
-  try:
-    locked = tomllib.loads(PATH.read_text(encoding="utf-8"))
-    version, whole, digests = locked["version"], locked["release"], locked["edits"]
-  except (OSError, tomllib.TOMLDecodeError, KeyError) as error:
-    raise project.BuildError(f"cannot read {PATH}: {error!r}. Run `make lock`.") from None
-
-  if unmatched := digests.keys() ^ {edit.name for edit in edits}:
-    raise project.BuildError(
-        f"build/edits.lock and build/edits.toml disagree on which edits exist: "
-        f"{', '.join(sorted(unmatched))}. Run `make lock`.")
-  changed = [f"\n  [{edit.name}] {', '.join(map(str, edit.behind))}" for edit in edits
-             if digests[edit.name] != _edit_digest(edit, release)]
-  if changed or whole != _release_digest(release):
+def check_release(edits: Sequence[manifest.Edit], release: upstream.Release) -> None:
+  """Stops unless `release` is, to the byte, the one that was locked."""
+  locked = _load()
+  if locked["release"] != _release_digest(release):
+    changed = [f"\n  [{edit.name}] {', '.join(map(str, edit.behind))}" for edit in edits
+               if locked["edits"].get(edit.name) != _edit_digest(edit, release)]
     where = f"behind these edits:{''.join(changed)}\n" if changed else "outside the edits. "
     raise project.BuildError(
         f"the text of jax {release.version} differs from build/edits.lock {where}"
-        f"Build from an unmodified jax {version}. If you changed an edit or moved "
-        "to another release on purpose, review with `make rebase VERSION=...`, "
-        "then run `make lock`.")
+        f"Build from an unmodified jax {locked['version']}. If you moved to another "
+        "release on purpose, review with `make rebase VERSION=...`, then run `make lock`.")
+
+
+def check_edits(edits: Sequence[manifest.Edit], release: upstream.Release) -> None:
+  """Stops if an edit has been added, removed or pointed elsewhere since the lock."""
+  digests = {edit.name: _edit_digest(edit, release) for edit in edits}
+  if stale := {name for name, _ in digests.items() ^ _load()["edits"].items()}:
+    raise project.BuildError(
+        "build/edits.lock differs from the upstream text that build/edits.toml names "
+        f"for {', '.join(f'[{name}]' for name in sorted(stale))}. Run `make lock`.")
+
+
+def _load() -> dict[str, Any]:
+  try:
+    locked = tomllib.loads(PATH.read_text(encoding="utf-8"))
+  except (OSError, tomllib.TOMLDecodeError) as error:
+    raise project.BuildError(f"cannot read {PATH}: {error}. Run `make lock`.") from None
+  match locked:
+    case {"version": str(), "release": str(), "edits": dict(digests)} if all(
+        isinstance(digest, str) for digest in digests.values()):
+      return locked
+  raise project.BuildError(f"cannot read {PATH}: its fields are damaged. Run `make lock`.")
 
 
 def _edit_digest(edit: manifest.Edit, release: upstream.Release) -> str:

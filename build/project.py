@@ -35,8 +35,14 @@ def base_version() -> str:
 
 def modules() -> dict[str, bytes]:
   """Our own modules, by their path in the wheel."""
-  return {path.relative_to(ROOT).as_posix(): read(path)
-          for path in sorted(ROOT.glob("jax/**/*.py"))}
+  found = {path.relative_to(ROOT).as_posix(): read(path)
+           for path in sorted(ROOT.glob("jax/**/*.py"))}
+  for name, source in found.items():
+    try:
+      compile(source, name, "exec")
+    except SyntaxError as error:
+      raise BuildError(f"{name} is not valid Python: {error}. Mend it.") from None
+  return found
 
 
 def read(path: pathlib.Path) -> bytes:

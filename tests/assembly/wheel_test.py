@@ -83,6 +83,8 @@ def assert_stopped(done, checkout, *words):
     ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-guard]"]),
     ("jax/_src/ffi.py", "def ffi_batching_rule(", "def ffi_batching_rule( ",
      ["[callback-broadcasting]"]),
+    ("jax/_src/checkify.py", "def scatter_oob(", "def renamed(", ["[checkify-indexing]"]),
+    ("jax/_src/checkify.py", "def scatter_oob(", "def (", ["[checkify-indexing]"]),
     ("jax/_src/api.py", "import", "import ", ["outside the edits"]),
 ])
 def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, old, new, words):
@@ -98,6 +100,7 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
     ("build/edits.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
     ("build/edits.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
     ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),
+    ("jax/_src/checkify_rules/nans.py", "import functools", "def (", ["nans.py is not valid"]),
     ("jax/_src/fork_version.py", '= "0.', '= "9.', ["fork_version.py names 9."]),
 ])
 def test_faults_in_the_checkout_stop_the_build(checkout, stock, file, old, new, words):

@@ -149,3 +149,7 @@ def test_repeated_eager_calls_compile_once(caplog):
   with jax.log_compiles():
     f(*args)
   assert "Compiling" not in caplog.text
+
+
+def test_no_operands():
+  assert jax.pure_callback(lambda: np.float32(3), floats(), vectorized=True) == 3

@@ -24,6 +24,22 @@ def test_check_inside_scan_fires_under_grad():
   assert report(jax.grad(scanned(checked_step)), 1.) == "not positive: -1.0 (`check` failed)"
 
 
+def test_check_inside_checkpointed_scan_fires_under_grad():
+  assert "not positive: -1.0" in report(jax.grad(jax.checkpoint(scanned(checked_step))), 1.)
+
+
+def test_check_on_a_tangent_does_not_stop_transposition():
+  def double(x):
+    checkify.debug_check(jnp.isfinite(x).all(), "not finite")
+    return 2 * x
+
+  f = jax.custom_jvp(double)
+  f.defjvp(lambda primals, tangents: (f(*primals), double(*tangents)))
+  assert_close(jax.linear_transpose(double, 1.)(1.), (2.,))
+  assert_close(jax.grad(scanned(f))(1.), 4.)
+  assert_close(jax.scipy.sparse.linalg.gmres(double, jnp.ones(2))[0], jnp.full(2, .5))
+
+
 LOOPS = {
     "carry": scanned,
     "rows": lambda f: lambda x: lax.map(f, jnp.stack([x, step(x)])).sum(),

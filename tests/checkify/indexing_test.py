@@ -7,7 +7,7 @@ import pytest
 from jax import lax, vmap
 from jax.experimental import checkify
 
-from helpers import assert_close, data, report
+from helpers import assert_close, data, mesh, report
 
 ROWS = jnp.asarray(data(2, 4))
 LONG = jnp.arange(300.)
@@ -38,6 +38,9 @@ MAPS = {
     "both": lambda f: lambda i: vmap(f)(ROWS, i),
     "index": lambda f: lambda i: vmap(f, (None, 0))(ROWS[0], i),
     "operand": lambda f: lambda i: vmap(f, (1, None))(ROWS.T, i[1]),
+    "shard_map": lambda f: lambda i: jax.shard_map(
+        lambda rows, i: f(rows[0], i[0]), mesh=mesh(d=2), in_specs=jax.P("d"),
+        out_specs=jax.P("d"))(ROWS, i),
     "nested": lambda f: lambda i: vmap(vmap(f), (None, 0))(ROWS, jnp.stack([0 * i, i])),
 }
 

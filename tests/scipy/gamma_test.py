@@ -106,6 +106,10 @@ class MethodTest(parameterized.TestCase):
     assert_close(jax.jit(f)(x, 2.), reference(method, x, 2.), rtol=1e-4)
 
 
+def test_point_whose_distance_below_the_support_underflows():
+  assert gamma.pdf(-1e-30, .5, 0., 1e10) == 0
+
+
 def test_slopes_on_the_edge_are_those_from_inside():
   slope = lambda f, a: jax.grad(f)(0., a, 0., 2.)
   # With a = 1 the density is exp(-x / 2) / 2, and with a = 2 it is x exp(-x / 2) / 4.

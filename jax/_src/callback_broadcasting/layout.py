@@ -91,6 +91,6 @@ def _broadcast(shapes: Shapes) -> core.Shape | None:
   from jax._src.lax import lax  # Imported late, as above.
 
   try:
-    return lax.broadcast_shapes(*map(tuple, shapes))
+    return lax.broadcast_shapes((), *map(tuple, shapes))
   except ValueError:
     return None

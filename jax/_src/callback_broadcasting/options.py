@@ -34,8 +34,8 @@ whole batch, with operands that broadcast like those of a NumPy ufunc:
 
 With either, results vary under :func:`~jax.shard_map` when an operand does.
 ``vectorized`` is passed on to ``callback`` like any other keyword if it is not a
-Python bool, if ``callback`` has a parameter of that name, or if ``vmap_method`` is
-given. So is a ``signature`` that is not a string.
+Python bool, if ``callback`` has a parameter of that name, or if it takes
+``**kwargs`` and ``vmap_method`` is given. So is a ``signature`` that is not a string.
 """
 
 

@@ -18,10 +18,13 @@ from jax._src.callback_broadcasting.layout import Layout
 from jax._src.interpreters import batching
 from jax._src.sharding import Sharding
 from jax._src.typing import Array
+from jax._src.varying import casts
 
 traceback_util.register_exclusion(__file__)
 
 FlatCallback = Callable[..., Sequence[Any]]
+
+_CONTROL_FLOW_NOTE = "A cond with a mapped predicate maps all the operands of its branches."
 
 
 def bind(callback: FlatCallback, layout: Layout, operands: Sequence[Any],
@@ -31,8 +34,7 @@ def bind(callback: FlatCallback, layout: Layout, operands: Sequence[Any],
   results = pure_callback_p.bind(
       *operands, callback=callback, result_avals=tuple(result_avals), sharding=sharding,
       vmap_method=layout)
-  varying = frozenset().union(*(core.typeof(x).mat.varying for x in operands))
-  return [core.pvary(y, tuple(varying - core.typeof(y).mat.varying)) for y in results]
+  return casts.vary_tree(results, casts.of_tree(operands))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +68,8 @@ def _check_alignment(layout: Layout, operands: Sequence[Array],
   if any(rank is None and dim is not None for rank, dim in zip(layout.core_ranks, dims)):
     raise ValueError(
         "pure_callback: vmap maps a keyword operand, but a signature describes only "
-        "positional operands. Pass it by position and add it to the signature.")
+        "positional operands. Pass it by position and add it to the signature. "
+        + _CONTROL_FLOW_NOTE)
   if layout.ambiguous:
     shapes, results = layout.ambiguous
     if len({len(shape) for shape, x in zip(shapes, operands) if np.ndim(x)}) > 1:
@@ -74,7 +77,8 @@ def _check_alignment(layout: Layout, operands: Sequence[Array],
           f"pure_callback with vectorized=True cannot tell how to align operands of "
           f"shapes {list(shapes)} under vmap: they differ in rank and do not "
           f"broadcast to the results {list(results)}. Name their core dimensions, as "
-          "in signature='(n,k),(k)->(n)', or choose a vmap_method.")
+          "in signature='(n,k),(k)->(n)', or choose a vmap_method. "
+          + _CONTROL_FLOW_NOTE)
 
 
 def _add_batch_axis(x: Array, dim: int | None, rank: int) -> Array:

@@ -1,7 +1,7 @@
 """Extensions of checkify, one module for each kind of rule.
 
-Each module registers itself when the manifest imports it at the end of
-`jax._src.checkify`. A rule in `checkify.error_checks` has the form
+Each module registers itself when the manifest imports it.
+A rule in `checkify.error_checks` has the form
 
   rule(ctx, error, enabled_errors, *operands, **params) -> (error, outputs)
 

@@ -17,13 +17,18 @@ from typing import Any
 import numpy as np
 from jax._src import checkify, core, source_info_util, traceback_util
 from jax._src import numpy as jnp
-from jax._src.lax import slicing
+from jax._src.lax import lax, slicing
 from jax._src.typing import Array
 
 source_info_util.register_exclusion(__file__)
 traceback_util.register_exclusion(__file__)
 
 Enabled = Set[type[Exception]]
+
+
+def _vector(values: Sequence[Any], dtype: Any) -> Array:
+  # Built from scalars, because checkify's rule for shard_map fails on array constants.
+  return lax.concatenate([lax.full((1,), value, dtype) for value in values], 0)
 
 
 def _check_windows(primitive: core.Primitive, ctx: checkify.CheckifyContext,
@@ -34,10 +39,12 @@ def _check_windows(primitive: core.Primitive, ctx: checkify.CheckifyContext,
     return error
   # Clamped, because a narrow index type may not hold the size of the axis.
   largest = np.iinfo(starts.dtype).max
-  last = np.array([min(shape[axis] - window[axis], largest) for axis in axes])
-  last = last.reshape((1,) * (starts.ndim - 1) + (-1,))
-  outside = (starts < 0) | (starts > np.maximum(last, 0).astype(starts.dtype)) | (last < 0)
-  payload = checkify.oob_payload(outside, starts, axes, shape)
+  last = [min(shape[axis] - window[axis], largest) for axis in axes]
+  outside = (starts < 0) | (starts > lax.expand_dims(
+      _vector([max(i, 0) for i in last], starts.dtype), range(starts.ndim - 1)))
+  if min(last) < 0:  # An empty axis has no valid index.
+    outside |= lax.expand_dims(_vector([i < 0 for i in last], bool), range(starts.ndim - 1))
+  payload = checkify.oob_payload(outside, starts, _vector(axes, int), _vector(shape, int))
   report = checkify.OOBError(checkify.get_traceback(), primitive.name, shape, payload)
   return checkify.assert_func(ctx, error, jnp.any(outside), report)
 

@@ -12,11 +12,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from jax._src import lax, traceback_util
+import numpy as np
+from jax._src import dtypes, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.ad_util import SymbolicZero
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.numpy.util import promote_args_inexact
+from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -30,13 +32,18 @@ def guard_xlog1py(stock: custom_jvp[Array]) -> Callable[[ArrayLike, ArrayLike], 
   return _guard(stock.fun, log=lax.log1p, log_argument=lambda y: 1 + y)
 
 
-def _guard(formula: Callable[..., Array], log: Callable[[Array], Array],
+def _guard(original: Callable[..., Array], log: Callable[[Array], Array],
            log_argument: Callable[[Array], Array]
            ) -> Callable[[ArrayLike, ArrayLike], Array]:
   @custom_jvp
-  @functools.wraps(formula)
+  @functools.wraps(original)
   def guarded(x: Array, y: Array) -> Array:
-    return formula(x, _one_where(x == 0, y))
+    # The logarithm is taken at y's own shape, which is often a scalar's.
+    negative = not dtypes.issubdtype(y.dtype, np.complexfloating) and log_argument(y) < 0
+    log_y = log(jnp.where(negative, 1, y))
+    undefined = negative & (x != 0)
+    log_y = jnp.where(undefined, nan_where(undefined, y), log_y)
+    return x * jnp.where((x == 0) & ~jnp.isnan(y), 0, log_y)
 
   # With a symbolic zero for x, log(y) is never taken, so it cannot be 0 * -inf.
   @functools.partial(guarded.defjvp, symbolic_zeros=True)
@@ -46,9 +53,9 @@ def _guard(formula: Callable[..., Array], log: Callable[[Array], Array],
     return guarded(x, y), _total(tangents, lambda t: t * log(y),
                                  lambda t: t * _ratio(1, x, log_argument(y)))
 
-  @functools.wraps(formula)
+  @functools.wraps(original)
   def promoted(x: ArrayLike, y: ArrayLike) -> Array:
-    return guarded(*promote_args_inexact(formula.__name__, x, y))
+    return guarded(*promote_args_inexact(original.__name__, x, y))
 
   return promoted
 
@@ -56,7 +63,7 @@ def _guard(formula: Callable[..., Array], log: Callable[[Array], Array],
 @functools.partial(custom_jvp, nondiff_argnums=(0,))
 def _ratio(n: int, x: Array, y: Array) -> Array:
   """x / y ** n, and 0 at x = 0, as are all its derivatives in y."""
-  return _divide(n, x, _one_where(x == 0, y))
+  return _divide(n, x, jnp.where((x == 0) & ~jnp.isnan(y), 1, y))
 
 
 @functools.partial(_ratio.defjvp, symbolic_zeros=True)
@@ -71,11 +78,6 @@ def _divide(n: int, x: Array, y: Array) -> Array:
   for _ in range(n):  # y ** n could underflow where the quotient is fine.
     x = x / y
   return x
-
-
-def _one_where(mask: Array, y: Array) -> Array:
-  """Replaces `y` by 1 under `mask`, but lets a NaN through, as SciPy does."""
-  return jnp.where(mask & ~jnp.isnan(y), 1, y)
 
 
 def _total(tangents: tuple[Any, Any], *partials: Callable[[Array], Array]) -> Array:

@@ -22,6 +22,11 @@ _DOMAIN = guard.Domain(
     stand_in=(1., 1.))
 
 
+def _decay(z: Array) -> Array:
+  """exp(-z) to third order, which is all that the edge, at z = 0, needs."""
+  return 1 - z * (1 - z / 2 * (1 - z / 3))
+
+
 def logpdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
   r"""Log density of the gamma distribution, as :obj:`scipy.stats.gamma`.
 
@@ -60,7 +65,7 @@ def _pdf(z: Array, a: Array, scale: Array) -> Array:
 
 def _pdf_edge(z: Array, a: Array, scale: Array) -> Array:
   return jnp.where(a < 1, np.inf, jnp.where(a == 1, 1, jnp.where(a == 2, z, 0))
-                   * lax.exp(-z) / scale)
+                   * _decay(z) / scale)
 
 
 def cdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
@@ -80,7 +85,7 @@ def _cdf(z: Array, a: Array, scale: Array) -> Array:
 
 
 def _cdf_edge(z: Array, a: Array, scale: Array) -> Array:
-  return jnp.where(a == 1, -lax.expm1(-z), 0)
+  return jnp.where(a == 1, 1 - _decay(z), 0)
 
 
 def logcdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
@@ -120,7 +125,7 @@ def _sf(z: Array, a: Array, scale: Array) -> Array:
 
 
 def _sf_edge(z: Array, a: Array, scale: Array) -> Array:
-  return jnp.where(a == 1, lax.exp(-z), 1)
+  return jnp.where(a == 1, _decay(z), 1)
 
 
 def logsf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

@@ -17,6 +17,7 @@ from collections.abc import Callable
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
+from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -68,6 +69,7 @@ def evaluate(domain: Domain, method: str, inside: Formula, edge: Formula,
   # An infinite scale or an empty support leaves no density at any finite point.
   usable_scale, usable_shapes = (scale > 0) & (scale < np.inf), valid & (lower < upper)
   covered = usable_scale & usable_shapes & jnp.isfinite(position)
+  covered &= ~((lower == 0) & (offset < 0))  # The division may have underflowed to -0.
   is_inside = covered & (lower < position) & (position < upper)
   on_edge = covered & ((position == lower) | (position == upper))
 
@@ -85,14 +87,9 @@ def evaluate(domain: Domain, method: str, inside: Formula, edge: Formula,
   result = jnp.where(position >= upper, above, below)
   result = jnp.where(on_edge, apply(edge, on_edge, 0.), result)
   result = jnp.where(is_inside, apply(inside, is_inside, z_stand_in), result)
-  return jnp.where(undefined, _nan_where(undefined, result), result)
+  return jnp.where(undefined, nan_where(undefined, result), result)
 
 
 def log_probability(p: Array) -> Array:
   """log(p). Where p has underflowed it is -inf, with slope 0 and not 0 / 0."""
   return jnp.where(p == 0, -np.inf, lax.log(jnp.where(p == 0, 1, p)))
-
-
-def _nan_where(mask: Array, like: Array) -> Array:
-  # Computed, not a constant, so that checkify reports it just where it is real.
-  return lax.sqrt(jnp.where(mask, -1, lax.full_like(like, 0, shape=())))

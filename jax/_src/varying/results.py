@@ -1,0 +1,64 @@
+"""Results vary over every axis that an operand does.
+
+Stock types these as replicated, so the cotangent of `w` is never summed in
+
+  w * jax.pure_callback(np.sin, shape, varying_x)
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from jax._src import traceback_util, tree_util
+from jax._src.varying import casts, fallback
+
+traceback_util.register_exclusion(__file__)
+
+Function = Callable[..., Any]
+
+
+def _like_operands(name: str, results: Any, operands: Any) -> Any:
+  if not casts.automatic():
+    return results
+  axes = casts.of_tree(operands)
+  unsound = any(axes - casts.of(y) for y in tree_util.tree_leaves(results))
+  return casts.vary_tree(results, axes) if unsound and fallback.use_sound_type(name) else results
+
+
+def varying_callback(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def wrapper(callback: Function, result_shape_dtypes: Any, *args: Any, **kwargs: Any) -> Any:
+    results = stock(callback, result_shape_dtypes, *args, **kwargs)
+    return _like_operands(stock.__name__, results, (args, kwargs))
+  return wrapper
+
+
+def varying_ffi_call(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def ffi_call(target_name: str, result_shape_dtypes: Any, **options: Any) -> Function:
+    call = stock(target_name, result_shape_dtypes, **options)
+    # A foreign function may be a collective, so a declared type is believed.
+    declared = [getattr(result, "manual_axis_type", None) is not None and not hasattr(result, "aval")
+                for result in tree_util.tree_leaves(result_shape_dtypes)]
+
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+      results, tree = tree_util.tree_flatten(call(*args, **kwargs))
+      return tree_util.tree_unflatten(tree, [
+          y if believed else _like_operands("ffi_call", y, args)
+          for y, believed in zip(results, declared)])
+    return wrapped
+  return ffi_call
+
+
+def varying_ldexp(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def ldexp(x1: Any, x2: Any, /) -> Any:
+    if casts.automatic():
+      if casts.of(x2) - casts.of(x1) and fallback.use_sound_type("ldexp"):
+        x1 = casts.vary(x1, casts.of(x2))
+      if not casts.of(x2) - casts.of(x1):
+        x2 = casts.vary(x2, casts.of(x1))
+    return stock(x1, x2)
+  return ldexp

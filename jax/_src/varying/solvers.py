@@ -1,0 +1,157 @@
+"""Each device solves its own problem, even from a replicated start.
+
+Solvers differentiate or transpose the function that they are given. With respect
+to a replicated unknown that would sum over devices, and mix their problems:
+
+  jax.scipy.optimize.minimize(lambda x: ((x - varying_c) ** 2).sum(), zeros, ...)
+
+So the unknown is first promoted to the axes of the problem.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from jax._src import api_util, core, mesh, traceback_util, tree_util
+from jax._src import flattree as ft
+from jax._src.varying import analysis, casts, erasure, fallback, retype, traced
+
+traceback_util.register_exclusion(__file__)
+
+Function = Callable[..., Any]
+
+
+def _trace(f: Function, *args: Any) -> traced.Traced:
+  # A new function each time, since `f` itself may not be fit for the tracing cache.
+  return traced.trace(lambda *args: f(*args), ft.flatten((args, {})).map(core.typeof),
+                      api_util.debug_info("shard_map", f, args, {}))
+
+
+def _promote_unknown(name: str, x: Any, *maps: Function) -> Any:
+  """Promotes `x` until none of `maps`, which take and return its like, varies more."""
+  leaves, tree = tree_util.tree_flatten(x)
+  everything = frozenset(mesh.get_abstract_mesh().manual_axes)
+  for f in maps:
+    while any(everything - casts.of(leaf) for leaf in leaves):
+      axes = _trace(f, x).output_axes
+      if (len(axes) != len(leaves) or all(a <= casts.of(leaf) for a, leaf in zip(axes, leaves))
+          or not fallback.use_sound_type(name)):
+        break
+      promoted = list(map(casts.vary, leaves, axes))
+      if list(map(casts.of, promoted)) == list(map(casts.of, leaves)):
+        break  # Unreduced values cannot be cast.
+      leaves, x = promoted, tree_util.tree_unflatten(tree, promoted)
+  return x
+
+
+def _like(x: Any, y: Any) -> Any:
+  """Casts the leaves of `y` to the axes of those of `x`."""
+  (leaves, tree), xs = tree_util.tree_flatten(y), tree_util.tree_leaves(x)
+  if len(leaves) != len(xs):
+    return y  # Stock has the error message.
+  return tree_util.tree_unflatten(tree, list(map(casts.vary, leaves, map(casts.of, xs))))
+
+
+def _per_device(solver: Function, f: Function, x: Any) -> Any:
+  """`solver(f, x)`, where `f` was traced at the types of `x`.
+
+  The solver may call `f` on a constant, and differentiate it there.
+  """
+  body = _trace(lambda x: solver(lambda y: f(_like(x, y)), x), x)
+  local = casts.of_tree(x) - analysis.written_collectives(body.jaxpr)
+  return body.at(list(map(casts.of, tree_util.tree_leaves(x))), [], local)(x)
+
+
+def promoting_custom_root(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def custom_root(f: Function, initial_guess: Any, solve: Function, tangent_solve: Function,
+                  has_aux: bool = False) -> Any:
+    if not casts.automatic():
+      return stock(f, initial_guess, solve, tangent_solve, has_aux)
+
+    def typed_solve(f: Function, guess: Any) -> Any:
+      found = _per_device(solve, f, guess)
+      return (_like(guess, found[0]), *found[1:]) if has_aux else _like(guess, found)
+
+    def typed_tangent_solve(g: Function, y: Any) -> Any:
+      return _like(y, _per_device(tangent_solve, g, y))
+
+    root = lambda guess: solve(f, guess)[0] if has_aux else solve(f, guess)
+    guess = _promote_unknown("custom_root", initial_guess, f, root)
+    return stock(lambda x: _like(x, f(x)), guess, typed_solve, typed_tangent_solve, has_aux)
+  return custom_root
+
+
+def promoting_linear_solve(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def custom_linear_solve(matvec: Function, b: Any, *args: Any, **kwargs: Any) -> Any:
+    if casts.automatic():
+      b = _promote_unknown("custom_linear_solve", b, matvec)
+    return stock(matvec, b, *args, **kwargs)
+  return custom_linear_solve
+
+
+def retyping_linear_solve(primitive: Any) -> Any:
+  """Stock casts the operands to common axes after tracing. The jaxprs must follow."""
+  stock_bind = primitive.bind
+
+  def bind(*args: Any, const_lengths: Any, jaxprs: Any) -> Any:
+    if casts.automatic():
+      present = [jaxpr for jaxpr in jaxprs if jaxpr is not None]
+      types = [casts.of_type(aval) for j in present for aval in (*j.in_avals, *j.out_avals)]
+      axes = casts.of_tree(args) | casts.union(types)
+      if coupled := axes & analysis.written_collectives(*present):
+        # Devices along these axes share one problem, so stock's casts are undone.
+        expected = [aval for j, n in zip(jaxprs, const_lengths) if n for aval in j.in_avals[:n]]
+        expected += jaxprs.matvec.in_avals[const_lengths.matvec:]
+        args = tuple(erasure.retag(x, (casts.of(x) & coupled) - casts.of_type(aval), "share")
+                     for x, aval in zip(args, expected, strict=True))
+        axes -= coupled
+      args = tuple(casts.vary(x, axes) for x in args)
+      if any(axes - each for each in types):
+        jaxprs = type(jaxprs)(*(j and retype.uniformly(j, axes) for j in jaxprs))
+    return stock_bind(*args, const_lengths=const_lengths, jaxprs=jaxprs)
+
+  primitive.bind = bind
+  return primitive
+
+
+def promoting_minimize(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def minimize(fun: Function, x0: Any, args: tuple[Any, ...] = (), **kwargs: Any) -> Any:
+    if casts.automatic() and isinstance(args, tuple):
+      x0 = _promote_unknown("minimize", x0, lambda x: fun(x, *args))
+    return stock(fun, x0, args, **kwargs)
+  return minimize
+
+
+@dataclasses.dataclass(frozen=True)
+class _RetypedDynamics:
+  """Compares by value, as the jit that takes it needs."""
+
+  func: Function
+  tree: Any
+  avals: tuple[core.AbstractValue, ...]
+
+  def __call__(self, *args: Any) -> Any:
+    result = retype.call(self.func, tree_util.tree_unflatten(self.tree, self.avals), *args)
+    return _like(args[0], result)
+
+
+def promoting_odeint(stock: Function) -> Function:
+  """The adjoint differentiates in the parameters and times too, so all are promoted."""
+  @functools.wraps(stock)
+  def _odeint_wrapper(func: Function, rtol: Any, atol: Any, mxstep: Any, hmax: Any, y0: Any,
+                      ts: Any, *args: Any) -> Any:
+    if casts.automatic():
+      point = (y0, ts[0], *args)
+      axes = casts.of_tree(point) | casts.union(_trace(func, *point).output_axes)
+      leaves, tree = tree_util.tree_flatten(point)
+      if axes:
+        func = _RetypedDynamics(func, tree, tuple(map(core.typeof, leaves)))
+        y0, ts, args = casts.vary_tree((y0, ts, args), axes)
+    return stock(func, rtol, atol, mxstep, hmax, y0, ts, *args)
+  return _odeint_wrapper
