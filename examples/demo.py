@@ -42,10 +42,13 @@ def main() -> None:
   if not (stock / "jax" / "__init__.py").is_file():
     parser.error(f"{stock} holds no JAX. `make demo` puts one in .work/.")
 
+  # Silently wrong gradients matter most, so shard_map leads.
+  examples = sorted(pathlib.Path(__file__).parent.glob("*/*.py"),
+                    key=lambda path: (path.parent.name != "shard_map", path))
   print_row("program", "stock JAX", "this fork")
   all_right = True
   with concurrent.futures.ThreadPoolExecutor(2) as pool:
-    for example in sorted(pathlib.Path(__file__).parent.glob("*/*.py")):
+    for example in examples:
       (_, on_stock), (right, on_fork) = pool.map(run, [example] * 2, [str(stock), ""])
       title = (ast.get_docstring(ast.parse(example.read_text())) or "").partition("\n")[0]
       print_row(f"{example.parent.name}/{example.name}".ljust(COLUMN) + f" {title}",

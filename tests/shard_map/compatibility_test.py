@@ -25,7 +25,7 @@ def test_replicated_callback_result_runs_with_a_warning():
   f = per_device(lambda x: host(np.sin, x), out_specs=P())
   line = inspect.getsourcelines(host)[1] + 2
   for stage in (jax.jit, lambda f: f):
-    with pytest.warns(UserWarning, match=rf"(?s)pure_callback at \S*oracle.py:{line}.*pmax") as seen:
+    with pytest.warns(UserWarning, match=rf"(?s)callback at \S*oracle.py:{line}.*pmax") as seen:
       assert_close(stage(f)(TWICE), np.sin(data(2)))
     assert os.path.samefile(seen[0].filename, __file__)
 

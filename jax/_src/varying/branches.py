@@ -60,7 +60,7 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
   api_util.check_no_transformed_refs_args(lambda: debugs[0], args.vals)
   avals = args.map(core.typeof)
   branches = [traced.trace(fun, avals, debug) for fun, debug in zip(funs, debugs)]
-  if any(branch.outputs.tree != branches[0].outputs.tree for branch in branches):
+  if len({branch.outputs.tree for branch in branches}) > 1:
     return stock(funs, operands)  # It has the error message.
 
   jaxprs = [branch.jaxpr for branch in branches]
@@ -76,7 +76,7 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
     varying = divergent = local = casts.NO_AXES
 
   # A value that several branches read is cast once, and so summed once.
-  reads = {id(x): x for group in (args, *(b.consts for b in branches)) for x in group}
+  reads = {id(x): x for branch in branches for x in (*branch.consts, *args)}
   hoisted = {key: retype.hoist(x, divergent) for key, x in reads.items()}
   args = args.map(lambda x: hoisted[id(x)])
   if any(hoisted[key] is not x for key, x in reads.items()):

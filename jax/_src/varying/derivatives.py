@@ -134,8 +134,8 @@ def _conform_jvp_rule(rule: Function, *args: Any) -> Any:
   pair = rule(*args)
   if not (isinstance(pair, (list, tuple)) and len(pair) == 2):
     return pair
-  (primals, tree), (tangents, tangent_tree) = map(tree_util.tree_flatten, pair)
-  if tree != tangent_tree:
+  primals, (tangents, tree) = tree_util.tree_leaves(pair[0]), tree_util.tree_flatten(pair[1])
+  if len(primals) != len(tangents):
     return pair
   return pair[0], tree_util.tree_unflatten(
       tree, [_tangent(t, casts.of(x)) for x, t in zip(primals, tangents)])
@@ -189,6 +189,7 @@ def _conform_bwd_rule(rule: Function, in_tree: Any, in_avals: Sequence[Any], gai
   if with_logs and not (isinstance(answer, (list, tuple)) and len(answer) == 2):
     return answer
   cts = answer[0] if with_logs else answer
+  tree: Any
   try:
     leaves, tree = tree_util.tree_flatten(tuple(cts) if isinstance(cts, list) else cts,
                                           is_leaf=lambda x: x is None)

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from jax._src import traceback_util, tree_util
+from jax._src import core, traceback_util, tree_util
 from jax._src.varying import casts, fallback
 
 traceback_util.register_exclusion(__file__)
@@ -40,7 +40,7 @@ def varying_ffi_call(stock: Function) -> Function:
   def ffi_call(target_name: str, result_shape_dtypes: Any, **options: Any) -> Function:
     call = stock(target_name, result_shape_dtypes, **options)
     # A foreign function may be a collective, so a declared type is believed.
-    declared = [getattr(result, "manual_axis_type", None) is not None and not hasattr(result, "aval")
+    declared = [isinstance(result, core.ShapeDtypeStruct) and result.manual_axis_type is not None
                 for result in tree_util.tree_leaves(result_shape_dtypes)]
 
     def wrapped(*args: Any, **kwargs: Any) -> Any:
