@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import P, lax
 
@@ -29,7 +30,8 @@ def test_batched_predicate_with_a_replicated_operand():
 
 def test_gradient_inside_a_branch_stays_on_its_device():
   f = lambda p, x, w: lax.cond(p, lambda: jax.grad(lambda w: jnp.sin(w * x).sum())(w), lambda: w)
-  agrees(f, FLAG, X, W)
+  with pytest.warns(UserWarning, match=r"(?s)cond at .*stays on its device"):
+    agrees(f, FLAG, X, W)
 
 
 @jax.custom_vjp
@@ -104,3 +106,15 @@ def test_other_ways_to_call_cond():
   agrees(lambda p, w: lax.cond(p, jnp.sin, jnp.cos, operand=w), FLAG, W)
   agrees(lambda p, w: lax.cond(p, w, jnp.sin, 2 * w, jnp.cos), FLAG, W)
   agrees(lambda x: lax.platform_dependent(x, tpu=lambda _: jnp.ones(4), default=jnp.sin), X)
+
+
+def test_reduced_weight_gets_an_unreduced_gradient():
+  def loss(w, x):
+    return lax.cond(x[0] > 1.5, lambda: w * x, lambda: x).sum()
+
+  def slope(w, x):
+    return lax.psum(jax.grad(loss)(lax.pcast(w, "i", to="reduced"), x), "i")
+
+  with jax.set_mesh(mesh(i=2, explicit=True)):
+    x = jax.device_put(jnp.array([1., 3., 2., 5.]), P("i"))
+    assert_close(run_safely(jax.shard_map(slope, out_specs=P()), jnp.ones(2), x), np.array([2, 5]))

@@ -42,6 +42,11 @@ def test_linear_transpose_of_a_constant():
   agrees(lambda x: jax.linear_transpose(lambda v: v[:2] * x[2:], x)(jnp.ones(2)), X)
 
 
+def test_linear_transpose_does_not_guess_whether_to_sum():
+  with pytest.raises(ValueError, match=r"pcast.*psum"):
+    varying_axes(lambda w, ct: jax.linear_transpose(jnp.negative, w)(ct), (P(), P("i")), i=2)
+
+
 def test_custom_jvp_with_a_constant_tangent():
   rounded = jax.custom_jvp(lambda x: jnp.round(x))
   rounded.defjvp(lambda xs, _: (rounded(*xs), jnp.zeros(4)))
@@ -80,6 +85,32 @@ def slopes(f):
 def test_custom_vjp_that_sums_by_hand_is_not_summed_again():
   f = scale(lambda x, w, g: (g * w, {"w": lax.psum(g * x, "i")}))
   assert_close(slopes(f), (np.tile(W, 2), data(8).reshape(2, 4).sum(0)))
+
+
+def test_custom_vjp_that_sums_by_hand_beside_a_constant():
+  f = scale(lambda x, w, g: (jnp.zeros(4), {"w": lax.psum(g * x, "i")}))
+  assert_close(slopes(f), (np.zeros(8), data(8).reshape(2, 4).sum(0)))
+
+
+def test_hand_made_sum_behind_a_varying_predicate_is_not_summed_again():
+  def bwd(x, w, g):
+    total = lax.psum(g * x, "i")
+    return None, {"w": lax.cond(x[0] > 0, lambda: total, lambda: 0 * total)}
+
+  with pytest.warns(UserWarning, match="taken as the total"):
+    assert_close(slopes(scale(bwd))[1], data(8).reshape(2, 4).sum(0))
+
+
+def test_hand_made_sum_for_an_input_that_stock_types_as_replicated():
+  f = scale(lambda x, w, g: (None, {"w": lax.psum(g * x, "i")}))
+  with pytest.warns(UserWarning, match="taken as the total"):
+    got = slopes(lambda x, w: f(x, w * lax.cond(x[0] > 0, lambda: 3., lambda: 1.)))
+  assert_close(got[1], 3 * data(8).reshape(2, 4).sum(0))
+
+
+def test_custom_vjp_that_may_have_summed_is_refused():
+  with pytest.raises(ValueError, match="same type as the args"):
+    slopes(scale(lambda x, w, g: (None, {"w": lax.all_gather(g * x, "i").sum(0)})))
 
 
 def test_custom_vjp_that_sums_for_a_varying_input_is_still_refused():

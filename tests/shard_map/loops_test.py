@@ -66,7 +66,17 @@ def test_carry_decides_a_branch_that_reads_a_weight():
   agrees(f, Varying([1., 2., 1.], [2., 1., 2.]), W, order=2)
 
 
+def fill(x):
+  ref = jax.new_ref(jnp.zeros_like(x))
+
+  def step(i):
+    ref[i] = x[i]
+    return i + 1
+  return lax.while_loop(lambda i: i < x[0] ** 2, step, 0), ref[...]
+
+
 WHILES = {
+    "counter_indexes_a_ref": fill,
     "zeros": lambda x: lax.while_loop(lambda c: c[0] < 5, lambda c: c + x, jnp.zeros(4)),
     "closed_over": lambda x: lax.while_loop(lambda c: c < x[0] ** 4, lambda c: c * 1.2, 1.),
     "bound": lambda x: lax.fori_loop(0, (x[0] ** 3).astype(int), lambda _, c: c * 2, 1.),
@@ -89,7 +99,15 @@ def test_each_device_descends_its_own_loss():
     loss = lambda w: ((w - target) ** 2).sum()
     return lax.while_loop(lambda w: loss(w) > 1e-3, lambda w: w - .1 * jax.grad(loss)(w),
                           jnp.zeros(4))
-  agrees(fit, Varying(W, 9 * W), order=0)
+  with pytest.warns(UserWarning, match=r"(?s)while_loop at .*stays on its device"):
+    agrees(fit, Varying(W, 9 * W), order=0)
+
+
+@pytest.mark.parametrize("loss, want", [(jnp.multiply, [0, 3, 0, 3]), (jnp.add, [2, 2, 2, 2])])
+def test_gradient_is_summed_once_a_promoted_carry_reaches_it(loss, want):
+  f = lambda w, x: lax.scan(lambda h, v: (h + v, jax.grad(loss)(w, h)), jnp.float32(0), x)[1]
+  g = jax.shard_map(f, mesh=mesh(i=2), in_specs=(P(), P("i")), out_specs=P("i"))
+  assert jax.jit(g)(3., jnp.array([1., 1., 2., 2.])).tolist() == want
 
 
 def test_gradient_in_a_promoted_carry_stays_on_its_device():

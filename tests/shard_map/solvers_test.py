@@ -57,6 +57,11 @@ def test_iterative_solvers(method, args):
   agrees(lambda a, b, guess: method(a, b, guess, tol=1e-7)[0], *args, rtol=1e-3)
 
 
+def test_only_the_preconditioner_varies():
+  f = lambda a, b, m: linalg.bicgstab(a, b, M=lambda x: m * x, tol=1e-7)[0]
+  agrees(f, A + np.triu(A), B, BS, rtol=1e-3)
+
+
 def test_minimize():
   def fit(target):
     result = jax.scipy.optimize.minimize(lambda x: jnp.cosh(x - target).sum(), jnp.zeros(3),
@@ -70,6 +75,21 @@ def test_odeint():
     return odeint(lambda y, t, shared: -rate * shared * y, y, jnp.arange(3.), shared,
                   rtol=1e-6, atol=1e-6)
   agrees(decay, B, Varying(.1 * B, 2 * B), B, rtol=1e-3)
+
+
+def test_odeint_whose_dynamics_take_a_gradient():
+  def flow(y, rate):
+    return odeint(lambda y, t: y * rate - jax.grad(lambda y: (rate * y * y).sum())(y), y,
+                  jnp.arange(2.), rtol=1e-6, atol=1e-6)
+  agrees(flow, B, BS, order=0)
+
+
+def test_odeint_whose_dynamics_average_over_devices():
+  f = lambda y, x: odeint(lambda y, t: -y * lax.pmean(x[0], "i"), y, jnp.arange(2.))[1]
+  sharded = jax.shard_map(f, mesh=mesh(i=2), in_specs=(P(), P("i")), out_specs=P())
+  assert_close(jax.jit(sharded)(1., B[:2]), np.exp(-B[:2].mean()))
+  with pytest.raises(ValueError, match="would hang"):
+    jax.eval_shape(jax.grad(sharded, 1), 1., B[:2])
 
 
 def test_solve_whose_matvec_sums_over_devices():

@@ -8,6 +8,7 @@ where two types must match, the less varying is cast up, as `x * y` already does
   loops, branches     promote carries and branch outputs
   results             callbacks, foreign calls and ldexp
   derivatives         tangents and cotangents
+  custom_rules        what custom_jvp and custom_vjp rules return
   solvers             library code that differentiates inside itself
   fallback            keeps programs running that need stock's unsound types
 

@@ -192,8 +192,10 @@ def _must_retrace(jaxpr: core.Jaxpr, axes: Axes) -> bool:
 
 def _depends_on_types(eqn: core.JaxprEqn, axes: Axes) -> bool:
   name = eqn.primitive.name
-  if name == "psum_invariant":  # The gradient in a varying value would not be summed.
-    return is_cotangent_sum(eqn) and not axes.isdisjoint(eqn.params["axes"])
+  # Whether a gradient is summed over devices depends on the types that it is taken at.
+  if any(type(scope) is source_info_util.Transform and scope.name in ("jvp", "transpose")
+         for scope in eqn.source_info.name_stack.stack):
+    return True
   if name == "custom_jvp_call":  # Retyping would promote all of its outputs alike.
     return len(eqn.outvars) > 1
   if name.startswith("random_"):  # Samplers refuse parameters that vary more than their key.

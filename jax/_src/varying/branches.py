@@ -70,17 +70,17 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
 
   forwarded = _forwarded(branches, list(args))
   divergent = varying - analysis.written_collectives(*jaxprs)
-  local = divergent & analysis.cotangent_sums(*jaxprs)
-  unsound = any(varying - axes for i, axes in enumerate(outputs) if i not in forwarded)
-  if (unsound or local) and not fallback.use_sound_type(name):
-    varying = divergent = local = casts.NO_AXES
-
   # A value that several branches read is cast once, and so summed once.
   reads = {id(x): x for branch in branches for x in (*branch.consts, *args)}
+  drops_sum = bool(divergent & analysis.cotangent_sums(*jaxprs))
+  has_sums = drops_sum or any(retype.summed_axes(x, divergent) for x in reads.values())
+  unsound = any(varying - axes for i, axes in enumerate(outputs) if i not in forwarded)
+  if (unsound or has_sums) and not fallback.use_sound_type(name, drops_sum=drops_sum):
+    varying = divergent = casts.NO_AXES
+
+  local = divergent if has_sums else casts.NO_AXES
   hoisted = {key: retype.hoist(x, divergent) for key, x in reads.items()}
   args = args.map(lambda x: hoisted[id(x)])
-  if any(hoisted[key] is not x for key, x in reads.items()):
-    local = divergent
   outputs = [axes | divergent for axes in outputs]
   funs = [dataclasses.replace(branch, consts=[hoisted[id(x)] for x in branch.consts])
           .at(list(map(casts.of, args)), outputs, local) for branch in branches]

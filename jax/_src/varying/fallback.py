@@ -10,6 +10,7 @@ works, the program has exactly stock's meaning, and a warning says what to chang
 from __future__ import annotations
 
 import contextvars
+import dataclasses
 import functools
 import os
 import warnings
@@ -22,11 +23,20 @@ source_info_util.register_exclusion(__file__)
 traceback_util.register_exclusion(__file__)
 
 # Part of each equation's context, since derivative rules are traced long after the body.
-_stock_types = config.State[bool](
+stock_types = config.State[bool](
     "stock_varying_types", False, "Internal to shard_map's fallback.",
     include_in_jit_key=True, include_in_trace_context=True, include_in_jaxpr_eqn_ctx=True)
 
-_unsound_results = contextvars.ContextVar[list[str] | None]("unsound_results", default=None)
+_Site = tuple[str, source_info_util.SourceInfo]  # An operation, and where it was called.
+
+
+@dataclasses.dataclass
+class _Call:
+  """Where the types of one call of a shard_map differ from stock's."""
+  widened: list[_Site] = dataclasses.field(default_factory=list)
+  unsummed: list[_Site] = dataclasses.field(default_factory=list)
+
+_current_call = contextvars.ContextVar[_Call | None]("shard_map_call", default=None)
 
 # Until some type has differed from stock's, a second trace could only fail again.
 # This is not kept per call, because a cached jit would hide the difference.
@@ -35,15 +45,28 @@ _types_have_differed = False
 _JAX_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
-def use_sound_type(operation: str) -> bool:
-  """Call this before typing a result of `operation` as more varying than stock does."""
+def use_sound_type(operation: str, *, drops_sum: bool = False) -> bool:
+  """Call this before typing a result of `operation` as more varying than stock does.
+
+  `drops_sum` says that a gradient which stock sums will now stay on its device.
+  """
   global _types_have_differed
-  if not _stock_types.value:
-    _types_have_differed = True
-    return True
-  if (results := _unsound_results.get()) is not None:
-    results.append(f"{operation} at {source_info_util.summarize(source_info_util.current())}")
-  return False
+  _types_have_differed = True
+  if call := _current_call.get():
+    site = operation, source_info_util.current()
+    call.widened.append(site)
+    if drops_sum:
+      call.unsummed.append(site)
+  return not stock_types.value
+
+
+def has_widened() -> bool:
+  """Whether the body being traced has, so far, a type that differs from stock's."""
+  return bool((call := _current_call.get()) and call.widened)
+
+
+def warn(message: str) -> None:
+  warnings.warn(message, skip_file_prefixes=(_JAX_FOLDER,))
 
 
 def with_fallback(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,35 +80,47 @@ def with_fallback(stock: Callable[..., Any]) -> Callable[..., Any]:
     @traceback_util.api_boundary
     def wrapped(*args: Any) -> Any:
       try:
-        return mapped(*args)
+        out, call = _record(mapped, args)
       except (TypeError, ValueError) as error:
-        if _stock_types.value or not _types_have_differed:
+        if stock_types.value or not _types_have_differed:
           raise
         return _run_with_stock_types(f, mapped, args, error)
+      if call.unsummed and not stock_types.value:
+        warn("Inside shard_map, a gradient in a replicated value is taken under a predicate "
+             f"that can differ between devices:{_listing(call.unsummed)}\n"
+             "It stays on its device. Stock JAX sums it, and hangs if the devices disagree. "
+             "To have the sum, make the predicate replicated with jax.lax.pmax. To say that "
+             "each device's own is meant, apply jax.lax.pcast(..., to='varying') to the value.")
+      return out
     return wrapped
   return _shard_map
 
 
+def _record(mapped: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, _Call]:
+  token = _current_call.set(call := _Call())
+  try:
+    return mapped(*args), call
+  finally:
+    _current_call.reset(token)
+
+
 def _run_with_stock_types(f: Callable[..., Any], mapped: Callable[..., Any],
                           args: tuple[Any, ...], error: Exception) -> Any:
-  results: list[str] = []
-  token = _unsound_results.set(results)
   try:
-    with _stock_types(True):
-      out = mapped(*args)
+    with stock_types(True):
+      out, call = _record(mapped, args)
   except (TypeError, ValueError):
     raise error from error.__cause__
-  finally:
-    _unsound_results.reset(token)
-
-  culprits = "".join(f"\n  * {result}" for result in dict.fromkeys(results))
-  warnings.warn(
-      f"shard_map of {api_util.fun_sourceinfo(f)} treats a value as replicated that "
-      "can differ between devices. The result of a callback varies like its operands, "
-      f"and that of a branch or loop like its predicate.{culprits}\n"
-      "It runs as on stock JAX, whose types hide this, so values and gradients may be "
-      "silently wrong. If the value does differ, name its mesh axes in out_specs. If "
-      "not, make it (or the predicate) replicated with jax.lax.pmax or jax.lax.pmean. "
-      f"With sound types the program fails with:\n{error}",
-      skip_file_prefixes=(_JAX_FOLDER,))
+  warn(f"shard_map of {api_util.fun_sourceinfo(f)} treats a value as replicated that "
+       "can differ between devices. The result of a callback varies like its operands, "
+       f"and that of a branch or loop like its predicate.{_listing(call.widened)}\n"
+       "It runs as on stock JAX, whose types hide this, so values and gradients may be "
+       "silently wrong. If the value does differ, name its mesh axes in out_specs. If "
+       "not, make it (or the predicate) replicated with jax.lax.pmax or jax.lax.pmean. "
+       f"With sound types the program fails with:\n{error}")
   return out
+
+
+def _listing(sites: list[_Site]) -> str:
+  lines = (f"\n  * {name} at {source_info_util.summarize(source)}" for name, source in sites)
+  return "".join(dict.fromkeys(lines))

@@ -42,9 +42,8 @@ def _promote_scan(f: Function, init: Any, xs: Any, length: int | None) -> tuple[
   debug = api_util.debug_info("scan", f, (init, xs), {})
   carry, flat_xs = ft.flatten(init), ft.flatten(xs)
   api_util.check_no_transformed_refs_args(lambda: debug, [*carry, *flat_xs])
-  xs_avals = flat_xs.map(core.typeof)
-  length = loops._infer_scan_length(list(flat_xs), list(xs_avals), length)
-  x_avals = xs_avals.map(lambda aval: core.mapped_leading_aval(length, aval))
+  steps = loops._infer_scan_length(list(flat_xs), list(map(core.typeof, flat_xs)), length)
+  x_avals = flat_xs.map(lambda rows: core.mapped_leading_aval(steps, core.typeof(rows)))
   x_axes = list(map(casts.of_type, x_avals))
 
   while True:
@@ -87,6 +86,7 @@ def _promote_while(cond_fun: Function, body_fun: Function,
   carry = ft.flatten(init)
   api_util.check_no_transformed_refs_args(lambda: body_debug, carry.vals)
 
+  promoted = False
   while True:
     avals = ft.pack(((carry.map(core.typeof),), {}))
     test = traced.trace(cond_fun, avals, test_debug)
@@ -100,14 +100,16 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     settle = functools.partial(analysis.carry_axes, body.jaxpr, body.const_axes,
                                test=test.jaxpr, test_consts=test.const_axes)
     axes = settle(list(map(casts.of, carry)))
-    # If the body alone promotes nothing, this trace is stock's, and keeps its meaning.
+    # If the body alone promotes nothing, stock accepts this trace, so it is kept.
     may_retrace = bool(_gained(carry, axes))
+    promoted |= may_retrace
     predicate, = analysis.output_axes(test.jaxpr, test.const_axes + axes)
-    local = (predicate & analysis.cotangent_sums(test.jaxpr, body.jaxpr)
-             ) - analysis.written_collectives(test.jaxpr, body.jaxpr)
+    local = predicate - analysis.written_collectives(test.jaxpr, body.jaxpr)
+    has_sums = bool(local & analysis.cotangent_sums(test.jaxpr, body.jaxpr))
     sound = [each | predicate if moves else each
              for each, moves in zip(axes, analysis.moving_carries(body.jaxpr))]
-    if (sound != axes or local) and fallback.use_sound_type("while_loop"):
+    if (sound != axes or has_sums) and fallback.use_sound_type(
+        "while_loop", drops_sum=has_sums and not promoted):
       axes = settle(sound)
     else:
       local = casts.NO_AXES

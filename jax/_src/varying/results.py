@@ -52,13 +52,16 @@ def varying_ffi_call(stock: Function) -> Function:
   return ffi_call
 
 
-def varying_ldexp(stock: Function) -> Function:
-  @functools.wraps(stock)
+def varying_ldexp(stock: Any) -> Function:
+  """Goes inside stock's jit, so that the result is still a jitted function."""
+  from jax._src import api  # Not importable yet when callbacks are defined.
+
+  @functools.wraps(stock.__wrapped__)
   def ldexp(x1: Any, x2: Any, /) -> Any:
-    if casts.automatic():
-      if casts.of(x2) - casts.of(x1) and fallback.use_sound_type("ldexp"):
-        x1 = casts.vary(x1, casts.of(x2))
-      if not casts.of(x2) - casts.of(x1):
-        x2 = casts.vary(x2, casts.of(x1))
-    return stock(x1, x2)
-  return ldexp
+    if casts.automatic() and (casts.of(x2) <= casts.of(x1) or fallback.use_sound_type("ldexp")):
+      x1, x2 = casts.vary_tree((x1, x2), casts.of_tree((x1, x2)))
+    return stock.__wrapped__(x1, x2)
+
+  jitted = api.jit(ldexp)
+  jitted.__module__ = stock.__module__
+  return jitted

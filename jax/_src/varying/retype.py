@@ -71,19 +71,24 @@ def _retyped(jaxpr: core.Jaxpr, inputs: tuple[Axes, ...], outputs: tuple[Axes, .
   return pe.trace_to_jaxpr_nocache(run, avals, jaxpr.debug_info.with_unknown_names())[0]
 
 
-def call(f: Callable[..., Any], avals: Any, *args: Any) -> Any:
+def call(f: Callable[..., Any], avals: Any, *args: Any, local: Axes = NO_AXES) -> Any:
   """Calls `f`, which needs arguments of types `avals`, on more varying ones."""
   debug = api_util.debug_info("shard_map", f, args, {})
   jaxpr, outputs = pe.trace_to_jaxpr_nocache(f, ft.flatten((tuple(avals), {})), debug)
-  return outputs.update(evaluate(jaxpr, tree_util.tree_leaves(args))).unflatten()
+  return outputs.update(evaluate(jaxpr, tree_util.tree_leaves(args), local)).unflatten()
+
+
+def summed_axes(x: Any, axes: Axes) -> Axes:
+  """Those of `axes` over which the cotangent of `x` would need a psum."""
+  aval = core.typeof(x)
+  if isinstance(aval, core.ShapedArray) and dtypes.issubdtype(aval.dtype, np.inexact):
+    return axes - aval.mat.vur
+  return NO_AXES
 
 
 def hoist(x: Any, axes: Axes) -> Any:
   """Casts `x` ahead of a branch, so that its cotangent is summed after the branch."""
-  aval = core.typeof(x)
-  differentiable = isinstance(aval, core.ShapedArray) and dtypes.issubdtype(
-      aval.dtype, np.inexact)
-  return casts.vary(x, axes) if differentiable else x
+  return casts.vary(x, summed_axes(x, axes))
 
 
 def _gained(x: Any, var: core.Atom) -> Axes:
@@ -144,6 +149,12 @@ def _opaque_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
 
 def _pvary_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
   return [casts.vary(operands[0], frozenset(eqn.params["axes"]))]
+
+
+def _preduced_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
+                   local: Axes) -> list[Any]:
+  # It needs a replicated operand, and a hoisted one is equal on all devices.
+  return _bind(eqn, [erasure.retag(operands[0], local & gained & set(eqn.params["axes"]), "share")])
 
 
 def _psum_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
@@ -240,8 +251,10 @@ _RULES: dict[str, Callable[[core.JaxprEqn, list[Any], Axes, Axes], list[Any]]] =
     "cond": _cond_rule,
     "custom_jvp_call": _custom_jvp_rule,
     "custom_vjp_call": _custom_vjp_rule,
+    "preduced": _preduced_rule,
     "psum_invariant": _psum_rule,
     "pvary": _pvary_rule,
+    "reduced_vary_cast": _pvary_rule,
     "scan": _scan_rule,
     "while": _while_rule,
 }

@@ -87,10 +87,13 @@ def promoting_custom_root(stock: Function) -> Function:
 
 def promoting_linear_solve(stock: Function) -> Function:
   @functools.wraps(stock)
-  def custom_linear_solve(matvec: Function, b: Any, *args: Any, **kwargs: Any) -> Any:
+  def custom_linear_solve(matvec: Function, b: Any, solve: Function,
+                          transpose_solve: Function | None = None, symmetric: bool = False,
+                          has_aux: bool = False) -> Any:
     if casts.automatic():
-      b = _promote_unknown("custom_linear_solve", b, matvec)
-    return stock(matvec, b, *args, **kwargs)
+      solution = lambda b: solve(matvec, b)[0] if has_aux else solve(matvec, b)
+      b = _promote_unknown("custom_linear_solve", b, matvec, solution)
+    return stock(matvec, b, solve, transpose_solve, symmetric, has_aux)
   return custom_linear_solve
 
 
@@ -135,10 +138,11 @@ class _RetypedDynamics:
   func: Function
   tree: Any
   avals: tuple[core.AbstractValue, ...]
+  axes: casts.Axes
 
   def __call__(self, *args: Any) -> Any:
-    result = retype.call(self.func, tree_util.tree_unflatten(self.tree, self.avals), *args)
-    return _like(args[0], result)
+    avals = tree_util.tree_unflatten(self.tree, self.avals)
+    return _like(args[0], retype.call(self.func, avals, *args, local=self.axes))
 
 
 def promoting_odeint(stock: Function) -> Function:
@@ -148,10 +152,16 @@ def promoting_odeint(stock: Function) -> Function:
                       ts: Any, *args: Any) -> Any:
     if casts.automatic():
       point = (y0, ts[0], *args)
-      axes = casts.of_tree(point) | casts.union(_trace(func, *point).output_axes)
-      leaves, tree = tree_util.tree_flatten(point)
-      if axes:
-        func = _RetypedDynamics(func, tree, tuple(map(core.typeof, leaves)))
+      dynamics = _trace(func, *point)
+      axes = casts.of_tree((y0, ts)) | casts.union(dynamics.output_axes)
+      if coupled := axes & analysis.written_collectives(dynamics.jaxpr):
+        raise ValueError(
+            f"odeint's state, or its adjoint, varies over {casts.ordered(coupled)}, so each "
+            "device chooses its own steps, and would hang in the collective in func. Call "
+            "odeint outside shard_map, with the shard_map inside func.")
+      if axes and fallback.use_sound_type("odeint"):
+        leaves, tree = tree_util.tree_flatten(point)
+        func = _RetypedDynamics(func, tree, tuple(map(core.typeof, leaves)), axes)
         y0, ts, args = casts.vary_tree((y0, ts, args), axes)
     return stock(func, rtol, atol, mxstep, hmax, y0, ts, *args)
   return _odeint_wrapper
