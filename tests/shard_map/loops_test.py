@@ -77,6 +77,9 @@ def fill(x):
 
 WHILES = {
     "counter_indexes_a_ref": fill,
+    "token": lambda x: lax.while_loop(
+        lambda c: c[0] < 5, lambda c: (jnp.ldexp(c[0], 1) + x[0], lax.after_all(c[1])),
+        (0., lax.create_token()))[0],
     "zeros": lambda x: lax.while_loop(lambda c: c[0] < 5, lambda c: c + x, jnp.zeros(4)),
     "closed_over": lambda x: lax.while_loop(lambda c: c < x[0] ** 4, lambda c: c * 1.2, 1.),
     "bound": lambda x: lax.fori_loop(0, (x[0] ** 3).astype(int), lambda _, c: c * 2, 1.),

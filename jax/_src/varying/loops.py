@@ -121,7 +121,10 @@ def _promote_while(cond_fun: Function, body_fun: Function,
 
 
 def _gained(carry: ft.FlatTree, axes: Sequence[Axes]) -> Axes:
-  return casts.union(each - casts.of(x) for x, each in zip(carry, axes))
+  """What casting to `axes` adds. Tokens and unreduced values cannot gain an axis."""
+  avals = list(map(core.typeof, carry))
+  return casts.union(each - aval.mat.varying - aval.mat.unreduced
+                     for aval, each in zip(avals, axes) if isinstance(aval, core.ShapedArray))
 
 
 def _strengthen(carry: ft.FlatTree, outputs: ft.FlatTree) -> ft.FlatTree | None:
