@@ -24,7 +24,7 @@ DEFAULT_FILES = [
     "lax_scipy_special_functions_test", "shard_map_test", "lax_control_flow_test",
     "custom_api_test", "pmap_test",
 ]
-ENVIRONMENT = {"JAX_NUM_GENERATED_CASES": "3", "JAX_PLATFORMS": "cpu", "PYTHONPATH": ""}
+ENVIRONMENT = {"JAX_NUM_GENERATED_CASES": "3", "JAX_PLATFORMS": "cpu"}
 STOCK_CACHE = project.ROOT / ".work" / "upstream-results"
 
 Results = Mapping[str, Outcome]
