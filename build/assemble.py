@@ -36,7 +36,7 @@ def build_wheel(release: upstream.Release, folder: pathlib.Path) -> pathlib.Path
 
 def _check_tests_exist(edits: list[manifest.Edit]) -> None:
   for edit in edits:
-    file, *names = edit.test.split("::")
+    file, *names = edit.test.partition("[")[0].split("::")
     path = project.ROOT / file
     if not (path.is_file() and definitions.spans(project.read(path), ".".join(names))):
       raise manifest.bad_entry(edit.name, f"names the test {edit.test}, which does not exist")

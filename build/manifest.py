@@ -16,7 +16,7 @@ _MODULE = rf"jax(\.{_NAME})+"
 # field: (pattern, an example for the error message)
 _FORMS = {
     "why": (r"(?s)\S.*", "One sentence on what is wrong in stock JAX."),
-    "test": (r"tests(/\w+)+\.py(::\w+)+", "tests/area/topic_test.py::test_name"),
+    "test": (r"tests(/\w+)+\.py(::\w+)+(\[\S+\])?", "tests/area/topic_test.py::test_name"),
     "file": (_FILE, "jax/_src/api.py"),
     "append": (rf"{_MODULE}(:{_NAME}(, {_NAME})*)?", "jax._src.module:name, other"),
     "wrap": (rf"{_NAME}(\.{_NAME})?", "function"),

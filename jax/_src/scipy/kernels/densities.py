@@ -1,0 +1,55 @@
+"""The gamma and beta log densities, from which the common mass functions follow too.
+
+At large shapes the textbook terms cancel: in float32 nothing is left of the gamma
+density at a = 1e7. There the formulas are centred on the mean, where the terms of
+first order drop out exactly. Both forms share their logarithms.
+"""
+
+from __future__ import annotations
+
+from jax._src import api, lax
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import stirling
+from jax._src.scipy.kernels.elementary import LOG_2PI, log_and_excess, smallest
+from jax._src.scipy.kernels.pointwise import pointwise, quotient
+from jax._src.typing import Array
+
+
+@api.jit
+def _gamma(a: Array, x: Array) -> Array:
+  large = a >= stirling.LARGE
+  mean = jnp.where(large, a, stirling.LARGE)
+  u, d = x * (1 / mean), (x - mean) * (1 / mean)
+  centred = large & (u > smallest(x))
+  log, excess = log_and_excess(jnp.where(centred, u, x), jnp.where(centred, d, 1))
+  at_mean = -(lax.log(mean) + LOG_2PI) / 2 - stirling.remainder(mean)
+  return jnp.where(centred, mean * excess - log + at_mean, (a - 1) * log - x - lax.lgamma(a))
+
+
+# (a - 1) log(x) - x - lgamma(a)
+gamma_logpdf = pointwise(_gamma, None, lambda _, a, x: quotient(a - 1 - x, x))
+
+
+@api.jit
+def beta_logpdf_at(a: Array, b: Array, x: Array, y: Array) -> Array:
+  """(a - 1) log(x) + (b - 1) log(y) - betaln(a, b), where x + y = 1."""
+  centred = (a >= stirling.LARGE) & (b >= stirling.LARGE)
+  p, q = (jnp.where(centred, shape, stirling.LARGE) for shape in (a, b))
+  n, shortfall = p + q, p * y - q * x
+  log_x, excess_x = log_and_excess(jnp.where(centred, x * (n / p), x),
+                                   jnp.where(centred, shortfall * (-1 / p), -y))
+  log_y, excess_y = log_and_excess(jnp.where(centred, y * (n / q), y),
+                                   jnp.where(centred, shortfall * (1 / q), -x))
+  at_mean = ((lax.log(n) + lax.log((n / p) * (n / q)) - LOG_2PI) / 2
+             + stirling.remainder(n) - stirling.remainder(p) - stirling.remainder(q))
+  log_beta = stirling.log_beta(jnp.where(centred, 1, a), b)
+  return jnp.where(centred, p * excess_x + q * excess_y - log_x - log_y + at_mean,
+                   (a - 1) * log_x + (b - 1) * log_y - log_beta)
+
+
+def _beta(a: Array, b: Array, x: Array) -> Array:
+  return beta_logpdf_at(a, b, x, 1 - x)
+
+
+beta_logpdf = pointwise(
+    _beta, None, None, lambda _, a, b, x: quotient(a - 1, x) - quotient(b - 1, 1 - x))

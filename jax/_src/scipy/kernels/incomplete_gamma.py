@@ -1,0 +1,71 @@
+"""Both tails of the gamma distribution in log space, and their inverse.
+
+For x < 1 a power series gives the lower tail, so accurately that the upper follows.
+Otherwise the tail that leads away from the mean is integrated in s = |log(t / x)|.
+"""
+
+from __future__ import annotations
+
+import math
+
+from jax._src import api, lax
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import quadrature, roots, stirling
+from jax._src.scipy.kernels.densities import gamma_logpdf
+from jax._src.scipy.kernels.elementary import both_tails, by_precision, exp, exp_excess
+from jax._src.typing import Array
+
+# The lower integrand decays like exp(-a s). This many steps of the recurrence in a
+# make that fast enough for the quadrature.
+SHIFT = 8
+
+
+@api.jit
+def log_tails(a: Array, x: Array, log_x: Array) -> tuple[Array, Array]:
+  """log P(a, x) and log Q(a, x). x may have underflowed, if `log_x` has not."""
+  small = x < 1
+  series = _log_lower_series(a, jnp.where(small, x, 0), jnp.where(small, log_x, -1))
+  x = jnp.where(small, 1, x)
+  is_lower = x < a
+  return both_tails(jnp.where(small, series, _log_outer_tail(a, x, is_lower)), small | is_lower)
+
+
+def _log_lower_series(a: Array, x: Array, log_x: Array) -> Array:
+  total = lax.full_like(x, 0)
+  for n in range(by_precision(x, 11, 19), 0, -1):
+    total = -x / n * (a / (a + n) + total)
+  slight = a < .5  # 1 + a would round away most of a.
+  log_factorial = jnp.where(
+      slight, stirling.log_rising_shifted(lax.full_like(a, 1), jnp.where(slight, a, 0)),
+      lax.lgamma(1 + a))
+  return a * log_x - log_factorial + lax.log1p(total)
+
+
+def _log_outer_tail(a: Array, x: Array, is_lower: Array) -> Array:
+  head, term = jnp.zeros_like(x - a), jnp.where(is_lower, 1 / jnp.where(is_lower, a, 1), 0)
+  for k in range(1, SHIFT + 1):
+    head, term = head + term, term * (x / (a + k))
+  weight = jnp.where(is_lower, term * (a + SHIFT), 1)
+  slope = jnp.where(is_lower, (a - x) + SHIFT, x - a)
+  direction = jnp.where(is_lower, -1, lax.full_like(slope, 1))
+  width, mean = quadrature.decay(
+      lambda s, slope, x: slope * s + x * exp_excess(direction * s), (slope, x), slope, x)
+  return gamma_logpdf(a, x) + lax.log(x * width) + lax.log(head / width + weight * mean)
+
+
+def _position(u: Array, a: Array) -> tuple[Array, Array]:
+  return (a + 1) * exp(u), lax.log1p(a) + u
+
+
+def _log_odds(u: Array, a: Array) -> Array:
+  lower, upper = log_tails(a, *_position(u, a))
+  return lower - upper
+
+
+# The upper tail has underflowed long before x is 3000 (a + 1).
+_solve = roots.inverse(_log_odds, lambda a: lax.rsqrt(a + 1), 1, upper=math.log(3000))
+
+
+def inverse(log_odds: Array, a: Array) -> tuple[Array, Array]:
+  """The x at which log(P / Q) is `log_odds`, and its logarithm."""
+  return _position(_solve(log_odds, a), a)

@@ -1,0 +1,122 @@
+"""Relatives of the gamma function, at poles, infinities and large arguments.
+
+  poch(200., 2.5)  # 570995.9, although both gamma functions overflow
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+from jax._src import api, dtypes, lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.numpy.util import promote_args_inexact
+from jax._src.scipy import special
+from jax._src.scipy.kernels import stirling
+from jax._src.scipy.kernels.elementary import LOG_2PI, by_precision, exp
+from jax._src.scipy.kernels.pointwise import Formula, pointwise, public, with_value
+from jax._src.scipy.special_guards.wrapping import in_place_of
+from jax._src.scipy.undefined import nan_where
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def _is_pole(x: Array) -> Array:
+  return (x <= 0) & (x == lax.floor(x))
+
+
+def guard_gammasgn(stock: Formula) -> Formula:
+  return api.jit(in_place_of(stock, lambda x: stock(jnp.where(x == np.inf, 1, x))))
+
+
+def guard_polygamma(stock: Formula) -> Formula:
+  @api.jit
+  def compiled(n: ArrayLike, x: ArrayLike) -> Array:
+    order, x = promote_args_inexact("polygamma", n, x)
+    if dtypes.issubdtype(x.dtype, np.complexfloating):
+      return stock(n, x)  # Raises.
+    pole = (order > 0) & _is_pole(x) & (x > -np.inf)
+    infinity = jnp.where(order % 2 == 1, np.inf, -np.inf)
+    return jnp.where(pole, infinity, stock(n, jnp.where(pole, 1, x)))
+
+  return functools.wraps(stock)(lambda n, x: compiled(n, x))
+
+
+def guard_comb(stock: Formula) -> Formula:
+  def choose(n: Array, k: Array) -> Array:
+    possible = (k >= 0) & (k <= n)
+    finite = possible & (n < np.inf)
+    top, bottom = jnp.where(finite, n, 0), jnp.where(finite, k, 0)
+    result = lax.exp(-special.betaln(top - bottom + 1, bottom + 1) - lax.log1p(top))
+    result = jnp.where((bottom == 0) | (bottom == top), with_value(1., result), result)
+    return jnp.where(finite | (possible & (k == 0)), result, jnp.where(possible, np.inf, 0))
+
+  compiled = public("comb", pointwise(choose), on_complex=stock)
+
+  @functools.wraps(stock)
+  def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:
+    return stock(N, k, repetition=True) if repetition else compiled(N, k)
+
+  return comb
+
+
+def _log_rising(z: Array, m: Array, w: Array) -> Array:
+  """lgamma(w) - lgamma(z), for positive z and w = z + m."""
+  base = jnp.where(m < 0, w, z)
+  large = base >= stirling.LARGE
+  rise = stirling.log_rising(jnp.where(large, base, stirling.LARGE), jnp.abs(m))
+  plain = lax.lgamma(jnp.where(large, 1, w)) - lax.lgamma(jnp.where(large, 1, z))
+  return jnp.where(large, jnp.where(m < 0, -rise, rise), plain)
+
+
+def _poch_by_logs(z: Array, m: Array) -> Array:
+  """Reflects each argument that is not positive: gamma(x) = pi / (sinpi(x) gamma(1 - x))."""
+  w = z + m
+  low_z, low_w = z <= 0, w <= 0
+  up_z, up_w = jnp.where(low_z, 1 - z, z), jnp.where(low_w, 1 - w, w)
+  same_side = low_z == low_w
+  start, end = jnp.where(low_z, up_w, up_z), jnp.where(low_z, up_z, up_w)
+  across = lax.lgamma(jnp.where(same_side, 1, up_z)) + lax.lgamma(jnp.where(same_side, 1, up_w))
+  log_size = jnp.where(same_side, _log_rising(start, m, end), jnp.where(low_z, across, -across))
+
+  both_poles, infinite = _is_pole(z) & _is_pole(w), _is_pole(w) & ~_is_pole(z)
+  above = jnp.where(low_z, lax.sinpi(z) / math.pi, 1)
+  below = jnp.where(low_w & ~_is_pole(w), lax.sinpi(w) / math.pi, 1)
+  factor = jnp.where(both_poles, lax.cospi(m), above / below)
+  size = exp(jnp.where((factor == 0) & (exp(log_size) == np.inf), 0, log_size))
+  return jnp.where(infinite, np.inf, factor * size)
+
+
+def guard_poch(stock: Formula) -> Formula:
+  def poch(z: Array, m: Array) -> Array:
+    finite = jnp.isfinite(z) & jnp.isfinite(m)
+    base, step = jnp.where(finite, z, 1), jnp.where(finite, m, 1)
+    # Where neither gamma function overflows or has a pole, their ratio is the more exact.
+    ordinary = ((jnp.maximum(jnp.abs(base), jnp.abs(base + step)) < by_precision(z, 30, 160))
+                & ~_is_pole(base) & ~_is_pole(base + step))
+    result = jnp.where(ordinary, stock(jnp.where(ordinary, base, 1), jnp.where(ordinary, step, 1)),
+                       _poch_by_logs(base, step))
+    has_limit = ((z == np.inf) & (m > -np.inf)) | ((z > 0) & (m == np.inf))
+    limit = jnp.where(m > 0, np.inf, (m == 0).astype(z.dtype))
+    undefined = ~(finite | has_limit | (m == 0))
+    return jnp.where(finite, result, jnp.where(undefined, nan_where(undefined, z), limit))
+
+  return in_place_of(stock, pointwise(poch))
+
+
+def reflecting_loggamma(stock: Formula) -> Formula:
+  """Stock climbs from the left half-plane in steps of 1, which may never end."""
+  @api.jit
+  def loggamma(z: Array) -> Array:
+    far = (z.real < -64) & ~((z.imag == 0) & _is_pole(z.real))
+    pole = (z.real < -64) & ~far
+    direct = stock(jnp.where(far, 1 - z, jnp.where(pole, 0, z)))
+    upper = jnp.where(far, z, .5)
+    turn = jnp.where(jnp.signbit(upper.imag), -1j, 1j).astype(z.dtype) * math.pi
+    phase = upper - lax.stop_gradient(jnp.round(upper.real)).astype(z.dtype)
+    reflected = LOG_2PI + turn * (upper - .5) - lax.log(-lax.expm1(2 * turn * phase)) - direct
+    return jnp.where(far, reflected, direct)
+
+  return loggamma

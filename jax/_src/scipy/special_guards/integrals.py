@@ -1,0 +1,70 @@
+"""Functions that stock evaluates by several approximations, each on every input.
+
+An approximation overflows or divides by 0 outside its own range, so here it gets only
+inputs from that range:
+
+  with jax.debug_nans(True), jax.disable_jit():
+    sici(0.)
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from jax._src import api, lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import stirling
+from jax._src.scipy.kernels.elementary import at_least, at_most, horner, largest
+from jax._src.scipy.kernels.pointwise import Formula, pointwise
+from jax._src.scipy.special_guards.wrapping import in_place_of
+from jax._src.typing import Array
+
+traceback_util.register_exclusion(__file__)
+
+Pair = Callable[[Array], tuple[Array, Array]]
+
+
+def guard_sici_series(stock: Pair) -> Pair:
+  return lambda x: stock(at_most(x, 4.))
+
+
+def guard_sici_rational(stock: Pair) -> Pair:
+  return lambda x: stock(at_least(at_most(x, min(1e9, largest(x))), 4.))
+
+
+def guard_sici_asymptote(stock: Pair) -> Pair:
+  def guarded(x: Array) -> tuple[Array, Array]:
+    si, ci = stock(jnp.where((x < 4) | (x == np.inf), 4, x))
+    return jnp.where(x == np.inf, math.pi / 2, si), jnp.where(x == np.inf, 0, ci)
+
+  return guarded
+
+
+def guard_owens_t(stock: Formula) -> Formula:
+  """Past these bounds the function is constant, to the last digit."""
+  clip = lambda x, bound: at_least(at_most(x, bound), -bound)
+  return in_place_of(stock, lambda h, a: stock(clip(h, 40.), clip(a, largest(a) ** .4)))
+
+
+def _dilogarithm(u: Array) -> Array:
+  """Li2(1 - exp(-u)), for |u| <= log(2)."""
+  odd = [b / math.factorial(2 * k + 1) for k, b in enumerate(stirling.BERNOULLI, start=1)]
+  return u * (horner(u * u, [1, *odd]) - u / 4)
+
+
+def _spence(x: Array) -> Array:
+  edge = (x == 0) | (x == np.inf)
+  safe = jnp.where(edge, 1, x)
+  log = lax.log(safe)
+  # Inversion and reflection bring every argument near 1.
+  outer = jnp.abs(log) > math.log(2)
+  rest = lax.log1p(-jnp.where(outer, jnp.where(safe < 1, safe, 1 / jnp.maximum(safe, 1)), 0))
+  series = _dilogarithm(-jnp.where(outer, rest, log))
+  reflected = math.pi ** 2 / 6 + jnp.abs(log) * rest - series
+  result = jnp.where(outer, jnp.where(safe < 1, reflected, -log * log / 2 - reflected), series)
+  return jnp.where(edge, jnp.where(x == 0, math.pi ** 2 / 6, -np.inf), result)
+
+
+spence = api.jit(pointwise(_spence))

@@ -1,0 +1,44 @@
+"""`entr` and the Box-Cox transforms.
+
+  jax.grad(boxcox, argnums=1)(2., 0.)  # log(2) ** 2 / 2; stock's is 0
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels.elementary import exprel
+from jax._src.scipy.kernels.pointwise import Formula, pointwise
+from jax._src.scipy.special_guards.wrapping import in_place_of
+from jax._src.typing import Array
+
+traceback_util.register_exclusion(__file__)
+
+
+def guard_entr(stock: Formula) -> Formula:
+  return in_place_of(stock, lambda x: jnp.where(x < 0, -np.inf, stock(jnp.where(x < 0, 1, x))))
+
+
+def _box_cox(log_x: Array, lmbda: Array) -> Array:
+  endless = jnp.isinf(log_x) & ~jnp.isnan(lmbda)
+  safe = jnp.where(endless, 0, log_x)
+  power = lmbda * safe
+  near = jnp.abs(power) < 1
+  result = jnp.where(near, safe * exprel(jnp.where(near, power, 0)),
+                     lax.expm1(power) / jnp.where(near, 1, lmbda))
+  bounded = endless & (lax.sign(lmbda) * lax.sign(log_x) < 0)
+  limit = jnp.where(bounded, -1 / jnp.where(bounded, lmbda, 1), lax.stop_gradient(log_x))
+  return jnp.where(endless, limit, result)
+
+
+def guard_boxcox(stock: Formula) -> Formula:
+  formula = pointwise(lambda x, lmbda: _box_cox(lax.log(x), lmbda),
+                      lambda _, x, lmbda: x ** (lmbda - 1))
+  return in_place_of(stock, formula, on_complex=stock)
+
+
+def guard_boxcox1p(stock: Formula) -> Formula:
+  formula = pointwise(lambda x, lmbda: _box_cox(lax.log1p(x), lmbda),
+                      lambda _, x, lmbda: (1 + x) ** (lmbda - 1))
+  return in_place_of(stock, formula, on_complex=stock)

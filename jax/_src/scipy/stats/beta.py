@@ -1,0 +1,85 @@
+r"""The beta distribution, with shapes ``a > 0`` and ``b > 0``, on ``[loc, loc + scale]``.
+
+With :math:`z = (x - loc) / scale`, the density is
+:math:`z^{a - 1} (1 - z)^{b - 1} / (B(a, b) \, scale)`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import incomplete_beta
+from jax._src.scipy.kernels.densities import beta_logpdf
+from jax._src.scipy.kernels.elementary import at_most, largest, log_odds
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def _edge(d: Array, a: Array, b: Array) -> tuple[Array, Array]:
+  # 1 / B(a, b), for a = 1, 2 or 3.
+  factor = b * jnp.where(a > 1, b + 1, 1) * jnp.where(a > 2, b / 2 + 1, 1)
+  return a - 1, lax.log(at_most(factor, largest(b))) - (b - 1) * d * (1 + d / 2)
+
+
+def _log_tails(z: Array, a: Array, b: Array) -> tuple[Array, Array]:
+  return incomplete_beta.log_tails(a, b, incomplete_beta.Split.at(z))
+
+
+_BETA = guard.Continuous(
+    name="beta", stand_in=(1., 1.),
+    valid=lambda a, b: (a > 0) & (b > 0) & ((a < np.inf) | (b < np.inf)),
+    support=lambda a, b: ((a == np.inf).astype(a.dtype), (b < np.inf).astype(b.dtype)),
+    lower_edge=_edge, upper_edge=lambda d, a, b: _edge(d, b, a),
+    logpdf=lambda z, a, b: beta_logpdf(a, b, z),
+    logcdf=lambda *args: _log_tails(*args)[0], logsf=lambda *args: _log_tails(*args)[1],
+    quantile=lambda below, above, a, b: incomplete_beta.inverse(log_odds(below, above), a, b).x)
+
+
+@_BETA.describe
+def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+           scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("logpdf", x, a, b, loc, scale)
+
+
+@_BETA.describe
+def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("pdf", x, a, b, loc, scale)
+
+
+@_BETA.describe
+def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+           scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("logcdf", x, a, b, loc, scale)
+
+
+@_BETA.describe
+def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("cdf", x, a, b, loc, scale)
+
+
+@_BETA.describe
+def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+          scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("logsf", x, a, b, loc, scale)
+
+
+@_BETA.describe
+def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("sf", x, a, b, loc, scale)
+
+
+@_BETA.describe
+def ppf(q: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("ppf", q, a, b, loc, scale)
+
+
+@_BETA.describe
+def isf(q: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _BETA.evaluate("isf", q, a, b, loc, scale)

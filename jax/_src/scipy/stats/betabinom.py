@@ -1,0 +1,94 @@
+r"""The beta-binomial distribution, with ``n >= 0`` trials and shapes ``a > 0`` and ``b > 0``.
+
+The mass at ``loc + k`` is :math:`\binom{n}{k} B(k + a, n - k + b) / B(a, b)`. Unlike SciPy's,
+it extends to a fractional ``n``.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from jax._src import api, lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import summation
+from jax._src.scipy.kernels.densities import beta_logpdf_at
+from jax._src.scipy.kernels.elementary import LOG_2, at_least, both_tails, smallest
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+@api.jit
+def _log_mass(k: Array, rest: Array, a: Array, b: Array) -> Array:
+  """Bayes' rule holds at any p. At the posterior mean, its three terms are small."""
+  total = k + a + rest + b
+  p = [lax.stop_gradient(at_least(part / total, smallest(k))) for part in (k + a, rest + b)]
+  likelihood = beta_logpdf_at(k + 1, rest + 1, *p) - lax.log1p(k + rest)
+  return likelihood + (beta_logpdf_at(a, b, *p) - beta_logpdf_at(k + a, rest + b, *p))
+
+
+def _logpmf(k: Array, n: Array, a: Array, b: Array) -> Array:
+  return jnp.where(n == 0, 0, _log_mass(k, n - k, a, b))
+
+
+@api.jit
+def _log_tails(k: Array, n: Array, a: Array, b: Array) -> tuple[Array, Array]:
+  # The upper tail is the lower one of n - k, with the shapes swapped.
+  k, n, a, b = jnp.broadcast_arrays(k, lax.floor(n), a, b)
+  lower, upper = summation.log_sum(
+      lambda j, rest: _log_mass(j, rest, jnp.stack([a, b]), jnp.stack([b, a])),
+      jnp.stack([k, n - k - 1]), jnp.stack([n - k, k + 1]))
+  # A sum across the mode is reliable only if the other one shows it to be the smaller.
+  by_lower = jnp.where((k + .5) * b < (n - k - .5) * a, lower < -LOG_2, upper > -LOG_2)
+  return both_tails(jnp.where(by_lower, lower, upper), by_lower)
+
+
+def _valid(n: Array, a: Array, b: Array) -> Array:
+  return (n >= 0) & (a > 0) & (b > 0) & (jnp.maximum(n, jnp.maximum(a, b)) < np.inf)
+
+
+_BETABINOM = guard.Discrete(
+    name="betabinom", valid=_valid,
+    support=lambda n, a, b: (0., lax.floor(n)), stand_in=(1., 1., 1.),
+    logpmf=_logpmf,
+    logcdf=lambda *args: _log_tails(*args)[0], logsf=lambda *args: _log_tails(*args)[1])
+
+
+@_BETABINOM.describe
+def logpmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("logpmf", k, n, a, b, loc)
+
+
+@_BETABINOM.describe
+def pmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("pmf", k, n, a, b, loc)
+
+
+@_BETABINOM.describe
+def logcdf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("logcdf", k, n, a, b, loc)
+
+
+@_BETABINOM.describe
+def cdf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("cdf", k, n, a, b, loc)
+
+
+@_BETABINOM.describe
+def logsf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("logsf", k, n, a, b, loc)
+
+
+@_BETABINOM.describe
+def sf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("sf", k, n, a, b, loc)
+
+
+@_BETABINOM.describe
+def ppf(q: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("ppf", q, n, a, b, loc)
+
+
+@_BETABINOM.describe
+def isf(q: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BETABINOM.evaluate("isf", q, n, a, b, loc)

@@ -1,0 +1,82 @@
+r"""The binomial distribution: successes in ``n >= 0`` trials of probability ``p``.
+
+The mass at ``loc + k`` is :math:`\binom{n}{k} p^k (1 - p)^{n - k}`. Unlike SciPy's, the
+formulas extend to a fractional ``n``, and are differentiable in it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import incomplete_beta
+from jax._src.scipy.kernels.densities import beta_logpdf
+from jax._src.scipy.kernels.pointwise import with_value
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def collapse(n: Array, p: Array) -> guard.Collapse:
+  d = jnp.where(p == 1, 1 - p, jnp.where(p == 0, p, 0))
+  return guard.Collapse((p == 0) | (p == 1), jnp.where(p == 1, lax.ceil(n), 0), p == 0,
+                        n * d, n * d * ((n - 1) * d) / 2)
+
+
+def _logpmf(k: Array, n: Array, p: Array) -> Array:
+  result = beta_logpdf(k + 1, n - k + 1, p) - lax.log1p(n)
+  # At the ends the coefficient is 1, and its rounding would swamp a tiny answer.
+  at_end = n * jnp.where(k == 0, lax.log1p(-p), lax.log(p))
+  return with_value(jnp.where((k == 0) | (k == n), at_end, result), result)
+
+
+def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:
+  return incomplete_beta.log_tails(k + 1, n - k, incomplete_beta.Split.at(p))
+
+
+_BINOM = guard.Discrete(
+    name="binom", valid=lambda n, p: (n >= 0) & (n < np.inf) & (p >= 0) & (p <= 1),
+    support=lambda n, p: (0., lax.ceil(n)), stand_in=(1., .5), collapse=collapse,
+    logpmf=_logpmf,
+    logcdf=lambda *args: _log_tails(*args)[1], logsf=lambda *args: _log_tails(*args)[0])
+
+
+@_BINOM.describe
+def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("logpmf", k, n, p, loc)
+
+
+@_BINOM.describe
+def pmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("pmf", k, n, p, loc)
+
+
+@_BINOM.describe
+def logcdf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("logcdf", k, n, p, loc)
+
+
+@_BINOM.describe
+def cdf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("cdf", k, n, p, loc)
+
+
+@_BINOM.describe
+def logsf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("logsf", k, n, p, loc)
+
+
+@_BINOM.describe
+def sf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("sf", k, n, p, loc)
+
+
+@_BINOM.describe
+def ppf(q: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("ppf", q, n, p, loc)
+
+
+@_BINOM.describe
+def isf(q: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _BINOM.evaluate("isf", q, n, p, loc)

@@ -1,0 +1,99 @@
+r"""The generalized normal distribution, with shape ``beta > 0``.
+
+With :math:`z = (x - loc) / scale`, the density is
+:math:`\beta \, e^{-|z|^\beta} / (2 \, \Gamma(1 / \beta) \, scale)`.
+An infinite ``beta`` gives the uniform distribution on :math:`|z| < 1`.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import incomplete_gamma
+from jax._src.scipy.kernels.elementary import LOG_2, at_most, both_tails, epsilon, exp, largest, log_odds, vanishing_power
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def _finite(beta: Array) -> Array:
+  return at_most(beta, epsilon(beta) ** -3)
+
+
+def _log_peak(beta: Array) -> Array:
+  return -lax.lgamma(1 + 1 / _finite(beta)) - LOG_2
+
+
+def _logpdf(z: Array, beta: Array) -> Array:
+  size = jnp.abs(z)
+  log_power = _finite(beta) * lax.log(jnp.where(z == 0, 1, size))
+  overflows = log_power > math.log(largest(z))
+  power = jnp.where(z == 0, vanishing_power(size, beta), exp(jnp.where(overflows, 0, log_power)))
+  return jnp.where(overflows, -np.inf, _log_peak(beta) - power)
+
+
+def _logcdf(z: Array, beta: Array) -> Array:
+  log_power = _finite(beta) * lax.log(jnp.where(z == 0, 1, jnp.abs(z)))
+  overflows = log_power > math.log(largest(z)) - 1
+  log_power = jnp.where(overflows, 0, log_power)
+  outer = incomplete_gamma.log_tails(1 / _finite(beta), exp(log_power), log_power)[1] - LOG_2
+  near = jnp.where(z == 0, z, 0)
+  return jnp.where(z == 0, lax.log1p(2 * lax.exp(_log_peak(beta)) * near) - LOG_2,
+                   both_tails(jnp.where(overflows, -np.inf, outer), z < 0)[0])
+
+
+def _lower_quantile(p: Array, beta: Array) -> Array:
+  outer = jnp.where(p == .5, .5, 2 * p)
+  _, log_power = incomplete_gamma.inverse(log_odds(1 - outer, outer), 1 / _finite(beta))
+  slope = lax.exp(-_log_peak(jnp.where(p == .5, beta, 1)))
+  return jnp.where(p == .5, (p - .5) * slope, -lax.exp(log_power / _finite(beta)))
+
+
+_GENNORM = guard.Continuous(
+    name="gennorm", valid=lambda beta: beta > 0, stand_in=(2.,),
+    logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf),
+    quantile=guard.from_lower_half(_lower_quantile))
+
+
+@_GENNORM.describe
+def logpdf(x: ArrayLike, beta: ArrayLike) -> Array:
+  return _GENNORM.evaluate("logpdf", x, beta, 0, 1)
+
+
+@_GENNORM.describe
+def pdf(x: ArrayLike, beta: ArrayLike) -> Array:
+  return _GENNORM.evaluate("pdf", x, beta, 0, 1)
+
+
+@_GENNORM.describe
+def logcdf(x: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _GENNORM.evaluate("logcdf", x, beta, loc, scale)
+
+
+@_GENNORM.describe
+def cdf(x: ArrayLike, beta: ArrayLike) -> Array:
+  return _GENNORM.evaluate("cdf", x, beta, 0, 1)
+
+
+@_GENNORM.describe
+def logsf(x: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _GENNORM.evaluate("logsf", x, beta, loc, scale)
+
+
+@_GENNORM.describe
+def sf(x: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _GENNORM.evaluate("sf", x, beta, loc, scale)
+
+
+@_GENNORM.describe
+def ppf(q: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _GENNORM.evaluate("ppf", q, beta, loc, scale)
+
+
+@_GENNORM.describe
+def isf(q: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _GENNORM.evaluate("isf", q, beta, loc, scale)

@@ -1,0 +1,111 @@
+"""The guard of discrete distributions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import roots
+from jax._src.scipy.kernels.elementary import epsilon, exp
+from jax._src.scipy.kernels.pointwise import Formula
+from jax._src.scipy.stats.guard.distribution import Admitted, Distribution, End, beyond, shares
+from jax._src.scipy.undefined import nan_where
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+class Collapse(NamedTuple):
+  """Where a parameter such as p = 0 puts all the mass on one point.
+
+  As the parameter leaves that value, the variate strays j steps from the point. Two
+  moments of j, which are 0 here, give every probability to second order.
+  """
+  where: Array
+  point: End
+  upward: ArrayLike  # The direction of the steps.
+  mean: Array  # E[j]
+  pairs: Array  # E[j (j - 1)] / 2
+
+  def probability(self, method: str, k: Array) -> Array:
+    steps = jnp.where(self.upward, k - self.point, self.point - k)
+    if method.endswith("pmf"):
+      p = self._at_least(steps) - self._at_least(steps + 1)
+    else:
+      strayed = self._at_least(jnp.where(self.upward, steps + 1, steps))
+      p = jnp.where(jnp.equal(self.upward, method.endswith("sf")), strayed, 1 - strayed)
+    if method.startswith("log"):
+      return jnp.where(p == 1, (p - 1) * (3 - p) / 2, -np.inf)
+    return p
+
+  def _at_least(self, steps: Array) -> Array:
+    return jnp.where(steps <= 0, 1, jnp.where(
+        steps == 1, self.mean - self.pairs, jnp.where(steps == 2, self.pairs, 0)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Discrete(Distribution):
+  """Formulas take an integer k of the support. Those of the tails never get its last."""
+
+  logpmf: Formula
+  collapse: Callable[..., Collapse] | None = None
+
+  def guarded(self, method: str, *args: Array) -> Array:
+    x, *shapes, loc = args
+    given = self.admit(shapes)
+    collapse = self.collapse and self.collapse(*given.shapes)
+    is_mass = method.endswith("pmf")
+    domain = self.admit(shapes, unless=(collapse.where if collapse else False)
+                        | (not is_mass and given.lower == given.upper))
+    if method in ("ppf", "isf"):
+      return self._quantile(method, x, domain, collapse, loc)
+
+    k = x - jnp.where(domain.valid, loc, nan_where(~domain.valid, loc))
+    k = k if is_mass else lax.floor(k)
+    inside = (domain.lower <= k) & (
+        (k <= domain.upper) & (k < np.inf) & (k == lax.floor(k)) if is_mass else k < domain.upper)
+    safe = jnp.where(inside & domain.usable, k, self.support(*domain.shapes)[0])
+    if formula := getattr(self, method, None):
+      result = formula(safe, *domain.shapes)
+    else:
+      result = exp(getattr(self, f"log{method}")(safe, *domain.shapes))
+    if collapse:
+      result = jnp.where(collapse.where, collapse.probability(method, k), result)
+    return jnp.where(inside, result, beyond(method, k, domain.upper))
+
+  def has_room(self, lower: End, upper: End) -> ArrayLike:
+    return lower < np.inf
+
+  def _quantile(self, method: str, q: Array, domain: Admitted, collapse: Collapse | None,
+                loc: Array) -> Array:
+    q, shapes = lax.stop_gradient((jnp.broadcast_arrays(q, *domain.shapes)[0], domain.shapes))
+    below, above = shares(method, q)
+    searched = domain.usable & (below > 0) & (above > 0)
+    lowest, highest = self.support(*shapes)
+    lowest = lowest + lax.full_like(below, 0)
+    k = roots.first_integer(
+        self._reaches(method, jnp.where(searched, q, .5), shapes),
+        lowest, jnp.where(searched, highest, lowest))
+    k = jnp.where(searched, k, domain.upper)
+    if collapse:
+      k = jnp.where(collapse.where & domain.valid & (domain.lower < np.inf), collapse.point, k)
+    k = jnp.where(below == 0, domain.lower - 1, jnp.where(above == 0, domain.upper, k))
+    defined = domain.valid & (below >= 0) & (above >= 0)
+    return jnp.where(defined, lax.stop_gradient(k) + loc, nan_where(~defined, below))
+
+  def _reaches(self, method: str, q: Array, shapes: Sequence[Array]) -> Callable[[Array], Array]:
+    """Whether k is at or past the quantile, judged in the smaller tail.
+
+    A tie counts even if rounding has spoilt it, so that ppf(cdf(k)) is k.
+    """
+    below, above = shares(method, q)
+    by_cdf, eps = below < above, epsilon(q)
+    rounding = jnp.where(q > .5, eps / 4, 0)  # Of a q near 1.
+    log_share = lax.log(jnp.where(by_cdf, below - rounding, above + rounding))
+    slack = 8 * eps * (1 - log_share)
+    return lambda k: jnp.where(by_cdf, self.logcdf(k, *shapes) >= log_share - slack,
+                               self.logsf(k, *shapes) <= log_share + slack)

@@ -1,0 +1,112 @@
+"""What continuous and discrete distributions share: a domain, and public methods."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from jax._src import api, lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+End = Array | float
+Method = TypeVar("Method", bound=Callable[..., Array])
+
+_SUMMARIES = {
+    "logpdf": "Log density", "pdf": "Density",
+    "logpmf": "Log mass function", "pmf": "Mass function",
+    "logcdf": "Log distribution function", "cdf": "Distribution function",
+    "logsf": "Log survival function", "sf": "Survival function",
+    "ppf": "Quantile function", "isf": "Inverse survival function",
+}
+_CONVENTIONS = (
+    "Arguments broadcast against each other. The result is NaN for a NaN argument or an\n"
+    "invalid parameter. Derivatives are zero there, and outside the support.")
+
+
+class Admitted(NamedTuple):
+  """Shape parameters that are safe for a formula, and the true support."""
+  shapes: Sequence[Array]
+  valid: Array
+  usable: Array  # The shapes are the caller's, and no stand-ins.
+  lower: End
+  upper: End
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Distribution(abc.ABC):
+  """A univariate distribution in standard form. Formulas take the shapes last."""
+
+  name: str
+  logcdf: Formula
+  logsf: Formula
+  cdf: Formula | None = None  # By default, the exponential of the logarithm.
+  sf: Formula | None = None
+  valid: Callable[..., ArrayLike] = lambda: True  # False for NaN.
+  # Equal ends stand for the point to which an infinite shape has moved all the mass.
+  support: Callable[..., tuple[End, End]] = lambda *shapes: (-np.inf, np.inf)
+  stand_in: tuple[float, ...] = ()  # Ordinary shapes.
+
+  def evaluate(self, method: str, *args: ArrayLike) -> Array:
+    """`args` are the variate, the shapes, loc and, if there is one, scale."""
+    return _compiled(self, method)(*args)
+
+  def describe(self, method: Method) -> Method:
+    """Gives a public method its docstring, around that of its module."""
+    about = inspect.getdoc(sys.modules[method.__module__])
+    method.__doc__ = (f"{_SUMMARIES[method.__name__]}, as ``{method.__name__}`` of "
+                      f":obj:`scipy.stats.{self.name}`.\n\n{about}\n\n{_CONVENTIONS}\n")
+    return method
+
+  @abc.abstractmethod
+  def guarded(self, method: str, *args: Array) -> Array:
+    """One method, for any real arguments."""
+
+  def unguarded(self, method: str) -> Formula | None:
+    """One method for complex arguments, which have no support to be in."""
+    return None
+
+  def admit(self, shapes: Sequence[Array], unless: ArrayLike = False) -> Admitted:
+    """Parameters keep their own shapes, so that a scalar's lgamma is taken once."""
+    valid = jnp.asarray(self.valid(*shapes))
+    lower, upper = self.support(*shapes)
+    usable = valid & self.has_room(lower, upper) & jnp.logical_not(unless)
+    safe = [jnp.where(usable, shape, stand_in)
+            for shape, stand_in in zip(shapes, self.stand_in, strict=True)]
+    return Admitted(safe, valid, usable, lower, upper)
+
+  def has_room(self, lower: End, upper: End) -> ArrayLike:
+    return lower < upper
+
+
+@functools.cache
+def _compiled(distribution: Distribution, method: str) -> Formula:
+  @api.jit
+  def guarded(*args: Array) -> Array:
+    return distribution.guarded(method, *args)
+
+  return public(f"{distribution.name}.{method}", pointwise(guarded),
+                on_complex=distribution.unguarded(method))
+
+
+def beyond(method: str, z: Array, upper: End) -> Array:
+  """The value of a density or tail outside the support, and NaN at a NaN."""
+  never, always = (-np.inf, 0.) if method.startswith("log") else (0., 1.)
+  result = lax.full_like(z, always if method.endswith("sf") else never)
+  if method.endswith(("cdf", "sf")):
+    result = jnp.where(z >= upper, never if method.endswith("sf") else always, result)
+  return jnp.where(jnp.isnan(z), lax.stop_gradient(z), result)
+
+
+def shares(method: str, q: Array) -> tuple[Array, Array]:
+  """The probabilities below and above a quantile. The smaller one is exact."""
+  return (q, 1 - q) if method == "ppf" else (1 - q, q)

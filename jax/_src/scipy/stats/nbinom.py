@@ -1,0 +1,77 @@
+r"""The negative binomial distribution: failures before success number ``n > 0``.
+
+With ``0 < p <= 1``, the mass at ``loc + k`` is :math:`\binom{k + n - 1}{k} p^n (1 - p)^k`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import incomplete_beta
+from jax._src.scipy.kernels.densities import beta_logpdf
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def collapse(n: Array, p: Array) -> guard.Collapse:
+  d = jnp.where(p == 1, 1 - p, 0)
+  return guard.Collapse(p == 1, 0., True, n * d * (1 + d), n * d * ((n + 1) * d) / 2)
+
+
+def _logpmf(k: Array, n: Array, p: Array) -> Array:
+  result = beta_logpdf(n, k + 1, p) + lax.log(p) - lax.log(n + k)
+  return jnp.where(k == 0, n * lax.log(p), result)
+
+
+def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:
+  return incomplete_beta.log_tails(n, k + 1, incomplete_beta.Split.at(p))
+
+
+_NBINOM = guard.Discrete(
+    name="nbinom", valid=lambda n, p: (n > 0) & (n < np.inf) & (p > 0) & (p <= 1),
+    support=lambda n, p: (0., np.inf), stand_in=(1., .5), collapse=collapse,
+    logpmf=_logpmf,
+    logcdf=lambda *args: _log_tails(*args)[0], logsf=lambda *args: _log_tails(*args)[1])
+
+
+@_NBINOM.describe
+def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("logpmf", k, n, p, loc)
+
+
+@_NBINOM.describe
+def pmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("pmf", k, n, p, loc)
+
+
+@_NBINOM.describe
+def logcdf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("logcdf", k, n, p, loc)
+
+
+@_NBINOM.describe
+def cdf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("cdf", k, n, p, loc)
+
+
+@_NBINOM.describe
+def logsf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("logsf", k, n, p, loc)
+
+
+@_NBINOM.describe
+def sf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("sf", k, n, p, loc)
+
+
+@_NBINOM.describe
+def ppf(q: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("ppf", q, n, p, loc)
+
+
+@_NBINOM.describe
+def isf(q: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _NBINOM.evaluate("isf", q, n, p, loc)

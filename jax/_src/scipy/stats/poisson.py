@@ -1,0 +1,101 @@
+r"""The Poisson distribution, with mean ``mu >= 0``.
+
+The mass at ``loc + k`` is :math:`\mu^k e^{-\mu} / k!`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import incomplete_gamma
+from jax._src.scipy.kernels.densities import gamma_logpdf
+from jax._src.scipy.kernels.elementary import LOG_2PI, exp, horner
+from jax._src.scipy.kernels.pointwise import pointwise, public
+from jax._src.scipy.stats import guard
+from jax._src.scipy.undefined import nan_where
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def _collapse(mu: Array) -> guard.Collapse:
+  d = jnp.where(mu == 0, mu, 0)
+  return guard.Collapse(mu == 0, 0., True, d, d * d / 2)
+
+
+def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
+  return incomplete_gamma.log_tails(k + 1, mu, lax.log(mu))
+
+
+_POISSON = guard.Discrete(
+    name="poisson", valid=lambda mu: mu >= 0, stand_in=(1.,),
+    support=lambda mu: (jnp.where(mu == np.inf, mu, 0), np.inf), collapse=_collapse,
+    logpmf=lambda k, mu: gamma_logpdf(k + 1, mu),
+    logcdf=lambda *args: _log_tails(*args)[1], logsf=lambda *args: _log_tails(*args)[0])
+
+
+@_POISSON.describe
+def logpmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("logpmf", k, mu, loc)
+
+
+@_POISSON.describe
+def pmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("pmf", k, mu, loc)
+
+
+@_POISSON.describe
+def logcdf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("logcdf", k, mu, loc)
+
+
+@_POISSON.describe
+def cdf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("cdf", k, mu, loc)
+
+
+@_POISSON.describe
+def logsf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("logsf", k, mu, loc)
+
+
+@_POISSON.describe
+def sf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("sf", k, mu, loc)
+
+
+@_POISSON.describe
+def ppf(q: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("ppf", q, mu, loc)
+
+
+@_POISSON.describe
+def isf(q: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  return _POISSON.evaluate("isf", q, mu, loc)
+
+
+def entropy(mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+  """Shannon entropy in nats, as ``entropy`` of :obj:`scipy.stats.poisson`.
+
+  It is NaN for a negative ``mu``. ``loc`` affects only the shape of the result.
+  """
+  return _compiled_entropy(mu, loc)
+
+
+def _entropy(mu: Array, loc: Array) -> Array:
+  summed, large = (mu > 0) & (mu < 100), mu >= 100
+  rate, inverse = jnp.where(summed, mu, 1), 1 / jnp.where(large, mu, 1)
+
+  def add(total: Array, k: Array) -> tuple[Array, None]:
+    log_mass = gamma_logpdf(k + 1, rate)
+    return total - exp(log_mass) * log_mass, None
+
+  total, _ = lax.scan(add, lax.full_like(mu, 0), lax.iota(mu.dtype, 200))
+  asymptote = (1 + LOG_2PI + lax.log(jnp.where(large, mu, 1))) / 2 - horner(
+      inverse, [0, 1 / 12, 1 / 24, 19 / 360, 9 / 80, 863 / 2520, 1375 / 1008])
+  result = jnp.where(summed, total, jnp.where(large, asymptote, nan_where(~(mu >= 0), mu)))
+  return jnp.broadcast_arrays(result, loc)[0]
+
+
+_compiled_entropy = public("poisson.entropy", pointwise(_entropy))

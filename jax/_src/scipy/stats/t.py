@@ -1,0 +1,113 @@
+r"""Student's t distribution, with ``df > 0`` degrees of freedom.
+
+With :math:`z = (x - loc) / scale`, the density is
+:math:`(1 + z^2 / df)^{-(df + 1) / 2} / (\sqrt{df} \, B(df / 2, 1 / 2) \, scale)`.
+An infinite ``df`` gives the normal distribution.
+"""
+
+from __future__ import annotations
+
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import incomplete_beta, stirling
+from jax._src.scipy.kernels.elementary import LOG_2, both_tails, epsilon, log1p_square, log_odds
+from jax._src.scipy.kernels.pointwise import quotient
+from jax._src.scipy.stats import guard, norm
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+_NORMAL = norm.NORM
+
+
+def _split(df: Array) -> tuple[Array, Array]:
+  """Where the distribution is the normal one, and a `df` that is safe for the rest."""
+  normal = df > epsilon(df) ** -3
+  return normal, jnp.where(normal, 1, df)
+
+
+def _log_peak(df: Array) -> Array:
+  return -stirling.log_beta(df / 2, lax.full_like(df, .5)) - lax.log(df) / 2
+
+
+def _is_central(z: Array, df: Array) -> Array:
+  """Where z ** 2 is too blunt a variable, and a cubic in z is exact."""
+  return z * z * (1 + 1 / df) < epsilon(z) ** .5
+
+
+def _logpdf(z: Array, df: Array) -> Array:
+  normal, df = _split(df)
+  heavy = _log_peak(df) - (df + 1) / 2 * log1p_square(z * lax.rsqrt(df))
+  return jnp.where(normal, _NORMAL.logpdf(z), heavy)
+
+
+def _logcdf(z: Array, df: Array) -> Array:
+  normal, df = _split(df)
+  central = _is_central(z, df)
+  near, size = jnp.where(central, z, 0), jnp.where(central, 1, jnp.abs(z))
+  from_median = 2 * lax.exp(_log_peak(df)) * near * (1 - (1 + 1 / df) / 6 * near * near)
+
+  far = size * size > df
+  ratio = quotient(jnp.where(far, lax.sqrt(df), size), jnp.where(far, size, lax.sqrt(df)))
+  log_ratio = jnp.where(far, 1, -1) * (lax.log(df) - 2 * lax.log(size))
+  point = incomplete_beta.Split.from_odds(ratio * ratio, log_ratio, far)
+  outer = incomplete_beta.log_tails(df / 2, lax.full_like(df, .5), point)[0] - LOG_2
+  heavy = jnp.where(central, lax.log1p(from_median) - LOG_2, both_tails(outer, z < 0)[0])
+  return jnp.where(normal, _NORMAL.logcdf(z), heavy)
+
+
+def _lower_quantile(p: Array, df: Array) -> Array:
+  normal, df = _split(df)
+  linear = (p - .5) * lax.exp(-_log_peak(df))
+  central = _is_central(linear, df)
+  near, outer = jnp.where(central, linear, 0), jnp.where(central, .5, 2 * p)
+  point = incomplete_beta.inverse(log_odds(outer, 1 - outer), df / 2, lax.full_like(df, .5))
+  heavy = jnp.where(central, near * (1 + (1 + 1 / df) / 6 * near * near),
+                    -lax.exp((lax.log(df) + point.log_y - point.log_x) / 2))
+  return jnp.where(normal, _NORMAL.quantile(p, 1 - p), heavy)
+
+
+_T = guard.Continuous(
+    name="t", valid=lambda df: df > 0, stand_in=(1.,),
+    logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf),
+    quantile=guard.from_lower_half(_lower_quantile))
+
+
+@_T.describe
+def logpdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("logpdf", x, df, loc, scale)
+
+
+@_T.describe
+def pdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("pdf", x, df, loc, scale)
+
+
+@_T.describe
+def logcdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("logcdf", x, df, loc, scale)
+
+
+@_T.describe
+def cdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("cdf", x, df, loc, scale)
+
+
+@_T.describe
+def logsf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("logsf", x, df, loc, scale)
+
+
+@_T.describe
+def sf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("sf", x, df, loc, scale)
+
+
+@_T.describe
+def ppf(q: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("ppf", q, df, loc, scale)
+
+
+@_T.describe
+def isf(q: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _T.evaluate("isf", q, df, loc, scale)

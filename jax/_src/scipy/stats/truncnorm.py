@@ -1,0 +1,150 @@
+r"""The normal distribution truncated to :math:`a \le z \le b`, where ``a < b``.
+
+The bounds apply to :math:`z = (x - loc) / scale`, and may be infinite.
+"""
+
+from __future__ import annotations
+
+import math
+
+from jax._src import api, lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy import special
+from jax._src.scipy.kernels import quadrature
+from jax._src.scipy.kernels.elementary import at_most, both_tails, by_precision, epsilon, exp, log_share
+from jax._src.scipy.kernels.pointwise import pointwise
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+_REACH = 60.  # This far past its peak, the normal density has underflowed.
+
+
+def _peak(a: Array, b: Array) -> Array:
+  return jnp.where(a >= 0, a, jnp.where(b <= 0, b, 0))
+
+
+def _fall(z: Array, peak: Array) -> Array:
+  """How far the normal log density at z lies below that at `peak`."""
+  return (z - peak) * (z / 2 + peak / 2)
+
+
+@api.jit
+def _log_mass(a: Array, b: Array) -> Array:
+  """The normal mass between a and b, over the density at their peak."""
+  central = (a < 0) & (b > 0)
+  halves = sum(lax.erf(at_most(jnp.where(central, end, 1), _REACH) / math.sqrt(2))
+               for end in (-a, b))
+
+  start = jnp.where(central, 0, jnp.abs(_peak(a, b)))
+  width = at_most(b - a, _REACH)
+  fall = width * (start + width / 2)
+  narrow = fall + width < .5  # There the difference of two tails would cancel.
+  tails = (special.erfcx(start / math.sqrt(2))
+           - exp(-fall) * special.erfcx((start + width) / math.sqrt(2)))
+  step = jnp.where(narrow, width, 0)
+  mean = sum(weight * lax.exp(-node * step * (start + node * step / 2))
+             for node, weight in zip(*quadrature.rule(by_precision(a, 4, 7))))
+  scaled = math.sqrt(math.pi / 2) * jnp.where(central, halves, tails)
+  return lax.log(jnp.where(narrow & ~central, width * mean, scaled))
+
+
+def _logpdf(z: Array, a: Array, b: Array) -> Array:
+  return -_fall(z, _peak(a, b)) - _log_mass(a, b)
+
+
+def _logcdf(z: Array, a: Array, b: Array) -> Array:
+  def log_part(start: Array, end: Array) -> Array:
+    return _log_mass(start, end) - _fall(_peak(start, end), _peak(a, b)) - _log_mass(a, b)
+
+  below, above = log_part(a, z), log_part(z, b)
+  return both_tails(jnp.where(below < above, below, above), below < above)[0]
+
+
+@api.jit
+def _locate(below: Array, above: Array, a: Array, b: Array) -> Array:
+  """Solves ndtr(z) = above * ndtr(a) + below * ndtr(b)."""
+  def log_tail(a: Array, b: Array) -> Array:
+    return jnp.logaddexp(log_share(above, below) + special.log_ndtr(a),
+                         log_share(below, above) + special.log_ndtr(b))
+
+  lower, upper = log_tail(a, b), log_tail(-a, -b)
+  z = jnp.where(lower < upper, 1, -1) * special.ndtri_exp(jnp.minimum(lower, upper))
+  # Next to a bound, the distance from it is known better, as a series.
+  end, inward = jnp.where(below < above, a, b), jnp.where(below < above, 1, -1)
+  finite = jnp.isfinite(end)
+  end = jnp.where(finite, end, _peak(a, b))
+  d = inward * lax.exp(lax.log(jnp.minimum(below, above)) - _logpdf(end, a, b))
+  near = finite & (jnp.abs(d) * (jnp.abs(end) + 1) < epsilon(d) ** .25)
+  d = jnp.where(near, d, 0)
+  series = end + d * (1 + end * d / 2 + (d * d + 2 * (end * d) ** 2) / 6)
+  return jnp.clip(jnp.where(near, series, z), a, b)
+
+
+def _pull(z: Array, share: Array, bound: Array) -> Array:
+  """The slope of the quantile z in a bound."""
+  finite = jnp.isfinite(bound)
+  return jnp.where(finite, exp(lax.log(share) - _fall(jnp.where(finite, bound, z), z)), 0)
+
+
+# Both probabilities come from one, so the slope in the first stands for both.
+_quantile = pointwise(
+    _locate,
+    lambda z, below, above, a, b: lax.exp(-_logpdf(z, a, b)),
+    lambda z, below, above, a, b: lax.full_like(z, 0),
+    lambda z, below, above, a, b: _pull(z, above, a),
+    lambda z, below, above, a, b: _pull(z, below, b))
+
+_TRUNCNORM = guard.Continuous(
+    name="truncnorm", valid=lambda a, b: a < b, support=lambda a, b: (a, b), stand_in=(-1., 1.),
+    lower_edge=guard.SMOOTH, upper_edge=guard.SMOOTH,
+    logpdf=_logpdf, logcdf=_logcdf, logsf=lambda z, a, b: _logcdf(-z, -b, -a),
+    quantile=_quantile)
+
+
+@_TRUNCNORM.describe
+def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+           scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("logpdf", x, a, b, loc, scale)
+
+
+@_TRUNCNORM.describe
+def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("pdf", x, a, b, loc, scale)
+
+
+@_TRUNCNORM.describe
+def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+           scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("logcdf", x, a, b, loc, scale)
+
+
+@_TRUNCNORM.describe
+def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("cdf", x, a, b, loc, scale)
+
+
+@_TRUNCNORM.describe
+def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+          scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("logsf", x, a, b, loc, scale)
+
+
+@_TRUNCNORM.describe
+def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("sf", x, a, b, loc, scale)
+
+
+@_TRUNCNORM.describe
+def ppf(q: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("ppf", q, a, b, loc, scale)
+
+
+@_TRUNCNORM.describe
+def isf(q: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
+        scale: ArrayLike = 1) -> Array:
+  return _TRUNCNORM.evaluate("isf", q, a, b, loc, scale)

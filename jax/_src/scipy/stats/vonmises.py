@@ -1,0 +1,135 @@
+r"""The von Mises distribution on the circle, with concentration ``kappa >= 0``.
+
+With :math:`z = (x - loc) / scale`, the density is
+:math:`e^{\kappa \cos z} / (2 \pi I_0(\kappa) \, scale)`, on the whole line.
+As in SciPy, ``cdf`` runs from 0 to 1 on :math:`[-\pi, \pi]` and gains 1 with each turn.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from jax._src import api, lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels import quadrature, roots
+from jax._src.scipy.kernels.elementary import LOG_2PI, at_most, both_tails, by_precision, exp, horner, log_odds, log_share
+from jax._src.scipy.kernels.pointwise import with_value
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def _log_norm(kappa: Array) -> Array:
+  """log(2 pi i0e(kappa)). At either extreme the derivatives of i0e cancel."""
+  small, large = kappa < .1, kappa > by_precision(kappa, 20, 500)
+  k, inverse = jnp.where(small, kappa, 0), 1 / jnp.where(large, kappa, 1)
+  series = horner(k * k / 4, [0, 1, -1 / 4, 1 / 9, -11 / 192, 19 / 600, -473 / 25920]) - k
+  asymptote = lax.sqrt(inverse / (2 * math.pi)) * horner(
+      inverse / 8, [1, 1, 9 / 2, 75 / 2, 3675 / 8, 59535 / 8])
+  scaled = jnp.where(large, asymptote, lax.bessel_i0e(jnp.where(small | large, 1, kappa)))
+  return LOG_2PI + jnp.where(small, series, lax.log(scaled))
+
+
+def _logpdf(z: Array, kappa: Array) -> Array:
+  return -2 * lax.square(lax.sin(z / 2)) * kappa - _log_norm(kappa)
+
+
+@api.jit
+def _outer(angle: Array, gap: Array, kappa: Array) -> tuple[Array, Array]:
+  """The mass between `angle` and pi = angle + gap, as a factor and a logarithm."""
+  def exponent(s: Array, angle: Array, kappa: Array) -> Array:
+    return 2 * lax.sin(angle + s / 2) * lax.sin(s / 2) * kappa
+
+  # Near pi the exponent is flat, so a smaller curvature is the better guess.
+  width, mean = quadrature.decay(exponent, (angle, kappa), kappa * jnp.abs(lax.sin(angle)),
+                                 kappa / 2, limit=gap)
+  return width, _logpdf(angle, kappa) + lax.log(mean)
+
+
+def _unwind(z: Array, kappa: Array) -> tuple[Array, Array, Array, Array]:
+  """The whole turns in z, whether the rest is negative, and the mass beyond the rest."""
+  turns = jnp.round(z / (2 * math.pi))
+  rest = z - 2 * math.pi * turns
+  angle = at_most(jnp.abs(rest), math.pi)
+  return turns, rest < 0, *_outer(angle, math.pi - angle, kappa)
+
+
+def _cdf(z: Array, kappa: Array) -> Array:
+  turns, negative, width, log_height = _unwind(z, kappa)
+  outer = width * exp(log_height)
+  return jnp.where(negative, turns + outer, turns + 1 - outer)
+
+
+def _logcdf(z: Array, kappa: Array) -> Array:
+  turns, negative, width, log_height = _unwind(z, kappa)
+  outer = width * exp(log_height)
+  first = negative & (turns == 0)
+  log_outer = lax.log(jnp.where(first & (width > 0), width, 1)) + log_height
+  below, above = jnp.where(negative, turns + outer, turns + 1 - outer), outer - turns
+  other = log_share(jnp.where(first, 1, below), jnp.where(negative, 1 - below, above))
+  return jnp.where(first, jnp.where(width > 0, log_outer, -np.inf), other)
+
+
+def _log_odds(u: Array, kappa: Array) -> Array:
+  size = jnp.abs(u)
+  gap = 2 * math.pi * lax.logistic(-size)
+  width, log_height = _outer(math.pi * lax.tanh(size / 2), gap, kappa)
+  lower, upper = both_tails(lax.log(width) + log_height, u < 0)
+  return lower - upper
+
+
+_solve = roots.inverse(_log_odds, lambda kappa: lax.rsqrt(1 + kappa), 1)
+
+
+def _quantile(below: Array, above: Array, kappa: Array) -> Array:
+  u = _solve(log_odds(below, above), kappa)
+  # Far out, tanh's slope rounds to 0.
+  return math.pi * with_value(lax.tanh(u / 2), 2 * lax.logistic(u))
+
+
+_VONMISES = guard.Continuous(
+    name="vonmises", valid=lambda kappa: (kappa >= 0) & (kappa < np.inf), stand_in=(1.,),
+    logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
+    quantile=_quantile)
+
+
+@_VONMISES.describe
+def logpdf(x: ArrayLike, kappa: ArrayLike) -> Array:
+  return _VONMISES.evaluate("logpdf", x, kappa, 0, 1)
+
+
+@_VONMISES.describe
+def pdf(x: ArrayLike, kappa: ArrayLike) -> Array:
+  return _VONMISES.evaluate("pdf", x, kappa, 0, 1)
+
+
+@_VONMISES.describe
+def logcdf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _VONMISES.evaluate("logcdf", x, kappa, loc, scale)
+
+
+@_VONMISES.describe
+def cdf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _VONMISES.evaluate("cdf", x, kappa, loc, scale)
+
+
+@_VONMISES.describe
+def logsf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _VONMISES.evaluate("logsf", x, kappa, loc, scale)
+
+
+@_VONMISES.describe
+def sf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _VONMISES.evaluate("sf", x, kappa, loc, scale)
+
+
+@_VONMISES.describe
+def ppf(q: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _VONMISES.evaluate("ppf", q, kappa, loc, scale)
+
+
+@_VONMISES.describe
+def isf(q: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _VONMISES.evaluate("isf", q, kappa, loc, scale)

@@ -1,0 +1,85 @@
+r"""The wrapped Cauchy distribution, with ``0 < c < 1``, on :math:`0 \le z \le 2 \pi`.
+
+With :math:`z = (x - loc) / scale`, the density is
+:math:`(1 - c^2) / (2 \pi (1 + c^2 - 2 c \cos z) \, scale)`.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from jax._src import lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.scipy.kernels.elementary import log_share
+from jax._src.scipy.stats import guard
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+
+def _logpdf(z: Array, c: Array) -> Array:
+  spread = lax.square(1 - c) + 4 * c * lax.square(lax.sin(z / 2))
+  return lax.log((1 - c) * (1 + c) / (2 * math.pi)) - lax.log(spread)
+
+
+def _tail(sign: int, z: Array, c: Array) -> Array:
+  return jnp.arctan2((1 + c) * lax.sin(z / 2), sign * (1 - c) * lax.cos(z / 2)) / math.pi
+
+
+_cdf, _sf = functools.partial(_tail, 1), functools.partial(_tail, -1)
+
+
+def _quantile(below: Array, above: Array, c: Array) -> Array:
+  p = jnp.where(below < above, below, above)
+  cosine = jnp.where(below < above, 1, -1) * lax.cospi(p)
+  return 2 * jnp.arctan2((1 - c) * lax.sinpi(p), (1 + c) * cosine)
+
+
+_WRAPCAUCHY = guard.Continuous(
+    name="wrapcauchy", valid=lambda c: (c > 0) & (c < 1), stand_in=(.5,),
+    support=lambda c: (0., 2 * math.pi), lower_edge=guard.SMOOTH, upper_edge=guard.SMOOTH,
+    logpdf=_logpdf, cdf=_cdf, sf=_sf,
+    logcdf=lambda z, c: log_share(_cdf(z, c), _sf(z, c)),
+    logsf=lambda z, c: log_share(_sf(z, c), _cdf(z, c)),
+    quantile=_quantile)
+
+
+@_WRAPCAUCHY.describe
+def logpdf(x: ArrayLike, c: ArrayLike) -> Array:
+  return _WRAPCAUCHY.evaluate("logpdf", x, c, 0, 1)
+
+
+@_WRAPCAUCHY.describe
+def pdf(x: ArrayLike, c: ArrayLike) -> Array:
+  return _WRAPCAUCHY.evaluate("pdf", x, c, 0, 1)
+
+
+@_WRAPCAUCHY.describe
+def logcdf(x: ArrayLike, c: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _WRAPCAUCHY.evaluate("logcdf", x, c, loc, scale)
+
+
+@_WRAPCAUCHY.describe
+def cdf(x: ArrayLike, c: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _WRAPCAUCHY.evaluate("cdf", x, c, loc, scale)
+
+
+@_WRAPCAUCHY.describe
+def logsf(x: ArrayLike, c: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _WRAPCAUCHY.evaluate("logsf", x, c, loc, scale)
+
+
+@_WRAPCAUCHY.describe
+def sf(x: ArrayLike, c: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _WRAPCAUCHY.evaluate("sf", x, c, loc, scale)
+
+
+@_WRAPCAUCHY.describe
+def ppf(q: ArrayLike, c: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _WRAPCAUCHY.evaluate("ppf", q, c, loc, scale)
+
+
+@_WRAPCAUCHY.describe
+def isf(q: ArrayLike, c: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+  return _WRAPCAUCHY.evaluate("isf", q, c, loc, scale)
