@@ -42,9 +42,7 @@ def _permuted(a: Array, order: Array, axis: int) -> Array:
 
 
 def _sign(order: Array) -> Array:
-  n = order.shape[-1]
-  later = lax.broadcasted_iota(np.int32, (n, n), 1) > lax.broadcasted_iota(np.int32, (n, n), 0)
-  inversions = (order[..., None] > order[..., None, :]) & jnp.expand_dims(later, range(order.ndim - 1))
+  inversions = jnp.triu(order[..., None] > order[..., None, :])
   return 1 - 2 * (inversions.sum((-2, -1), dtype=np.int32) % 2)
 
 

@@ -11,4 +11,5 @@ def nan_where(mask: Array, like: Array) -> Array:
   It is computed, not a constant, so that checkify and jax_debug_nans report it just
   where it is real.
   """
-  return lax.sqrt(jnp.where(mask, -1, lax.full_like(like, 0, shape=())))
+  zero = lax.full_like(like.real, 0, shape=())
+  return lax.sqrt(jnp.where(mask, -1, zero)).astype(like.dtype)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -32,10 +31,9 @@ def by_precision(x: Array, single: int, double: int) -> int:
   return double if x.dtype == np.float64 else single
 
 
-def horner(x: Array, coefficients: Sequence[float | Array]) -> Array:
+def horner(x: Array, coefficients: Sequence[float]) -> Array:
   """The polynomial with these coefficients, lowest degree first."""
-  *rest, second, top = coefficients
-  return functools.reduce(lambda total, c: total * x + c, reversed(rest), top * x + second)
+  return lax.polynomial(x, [lax.lax._const(x, c) for c in coefficients], unroll=len(coefficients))
 
 
 def at_most(x: Array, bound: float) -> Array:
@@ -49,7 +47,13 @@ def at_least(x: Array, bound: float) -> Array:
 
 def exp(x: Array) -> Array:
   """exp(x). Where that underflows its slope is 0, even if x has an infinite one."""
-  return lax.exp(jnp.where(x < math.log(smallest(x) * epsilon(x) ** .99), -np.inf, x))
+  return lax.exp(jnp.where(x < math.log(smallest(x)) + math.log(epsilon(x)), -np.inf, x))
+
+
+def exp_or_infinity(x: Array) -> Array:
+  """As `exp`, and its slope is 0 where it overflows too."""
+  overflows = x > math.log(largest(x))
+  return jnp.where(overflows, np.inf, exp(jnp.where(overflows, 0, x)))
 
 
 def log1mexp(x: Array) -> Array:
@@ -96,11 +100,9 @@ def log_and_excess(u: Array, d: Array) -> tuple[Array, Array]:
 
 
 def exp_excess(x: Array) -> Array:
-  """exp(x) - 1 - x."""
-  near = jnp.abs(x) < .25
-  small = jnp.where(near, x, 0)
-  series = horner(small, [1 / math.factorial(k + 2) for k in range(by_precision(x, 6, 12))])
-  return jnp.where(near, small * small * series, lax.exp(x) - 1 - x)
+  """exp(x) - 1 - x, for |x| up to a thousand."""
+  series = horner(x, [0, 0, *(1 / math.factorial(k) for k in range(2, by_precision(x, 8, 14)))])
+  return lax.select(lax.abs(x) < .25, series, lax.exp(x) - 1 - x)
 
 
 def exprel(x: Array) -> Array:

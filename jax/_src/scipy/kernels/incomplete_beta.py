@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import quadrature, roots, stirling
@@ -63,6 +62,7 @@ def log_tails(a: Array, b: Array, point: Split) -> tuple[Array, Array]:
   return both_tails(jnp.where(slight, series, integral), ~swap)
 
 
+@api.jit
 def _log_front(a: Array, b: Array, point: Split) -> Array:
   """The log of x ** a * y ** b / B(a, b)."""
   floor = smallest(a)
@@ -88,11 +88,12 @@ def _log_lower_over_front(a: Array, b: Array, x: Array, y: Array) -> Array:
 
 def _log_lower_series(a: Array, b: Array, x: Array, log_x: Array) -> Array:
   """Every term is of order a, so the sum keeps its relative accuracy as a vanishes."""
-  def add(total: Array, n: Array) -> tuple[Array, None]:
-    return (n - b) * x / n * (a / (a + n) + total), None
+  def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
+    n, total = state
+    return n - 1, (n - b) * x / n * (a / (a + n) + total)
 
-  orders = np.arange(by_precision(x, 24, 56), 0, -1).astype(x.dtype)
-  total, _ = lax.scan(add, lax.full_like(x, 0), orders, unroll=4)
+  terms = jnp.where((a > 0).any(), jnp.asarray(by_precision(x, 24, 56), x.dtype), 0)
+  _, total = lax.while_loop(lambda state: state[0] > 0, add, (terms, lax.full_like(x, 0)))
   rise = stirling.log_rising_shifted
   return a * log_x + rise(b, a) - rise(lax.full_like(a, 1), a) + lax.log1p(total)
 
@@ -103,12 +104,9 @@ def _position(u: Array, a: Array, b: Array) -> Split:
   return Split.from_odds(ratio * exp(decay), lax.log(ratio) + decay, low)
 
 
-def _log_odds(u: Array, a: Array, b: Array) -> Array:
-  lower, upper = log_tails(a, b, _position(u, a, b))
-  return lower - upper
-
-
-_solve = roots.inverse(_log_odds, lambda a, b: lax.sqrt(1 / (a + 1) + 1 / (b + 1)), 2)
+_solve = roots.inverse(lambda u, a, b: log_tails(a, b, _position(u, a, b)),
+                       lambda u, a, b: _log_front(a, b, _position(u, a, b)),
+                       lambda a, b: lax.sqrt(1 / (a + 1) + 1 / (b + 1)), 2)
 
 
 def inverse(log_odds: Array, a: Array, b: Array) -> Split:

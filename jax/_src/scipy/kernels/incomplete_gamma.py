@@ -31,9 +31,9 @@ def log_tails(a: Array, x: Array, log_x: Array) -> tuple[Array, Array]:
 
 
 def _log_lower_series(a: Array, x: Array, log_x: Array) -> Array:
-  total = lax.full_like(x, 0)
-  for n in range(by_precision(x, 11, 19), 0, -1):
-    total = -x / n * (a / (a + n) + total)
+  terms = by_precision(x, 11, 19)
+  total = -a * x * lax.polynomial(
+      -x, [1 / math.factorial(n) / (a + n) for n in range(1, terms + 1)], unroll=terms)
   slight = a < .5  # 1 + a would round away most of a.
   log_factorial = jnp.where(
       slight, stirling.log_rising_shifted(lax.full_like(a, 1), jnp.where(slight, a, 0)),
@@ -57,13 +57,16 @@ def _position(u: Array, a: Array) -> tuple[Array, Array]:
   return (a + 1) * exp(u), lax.log1p(a) + u
 
 
-def _log_odds(u: Array, a: Array) -> Array:
-  lower, upper = log_tails(a, *_position(u, a))
-  return lower - upper
+def _log_density(u: Array, a: Array) -> Array:
+  x, log_x = _position(u, a)
+  small = x < 1
+  return jnp.where(small, a * log_x - x - lax.lgamma(a),
+                   gamma_logpdf(a, jnp.where(small, 1, x)) + log_x)
 
 
 # The upper tail has underflowed long before x is 3000 (a + 1).
-_solve = roots.inverse(_log_odds, lambda a: lax.rsqrt(a + 1), 1, upper=math.log(3000))
+_solve = roots.inverse(lambda u, a: log_tails(a, *_position(u, a)), _log_density,
+                       lambda a: lax.rsqrt(a + 1), 1, upper=math.log(3000))
 
 
 def inverse(log_odds: Array, a: Array) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ Formula = Callable[..., Array]
 
 def pointwise(f: Formula, *slopes: Formula | None) -> Formula:
   """Gives `f` a derivative rule. `slopes[i](answer, *args)` is a known slope in argument i."""
-  differentiable = custom_jvp(f)
+  differentiable = custom_jvp(lambda *args: f(*args))  # Hides any defaults of `f`.
 
   def slope(i: int, answer: Array, args: Sequence[Array]) -> Array:
     known = slopes[i] if i < len(slopes) else None
@@ -70,14 +70,16 @@ def with_value(value: ArrayLike, like: Array) -> Array:
   return lax.stop_gradient(value) + (like - lax.stop_gradient(like))
 
 
-def public(name: str, f: Formula, *, on_complex: Formula | None = None) -> Formula:
+def public(name: str, f: Formula, *, on_complex: Formula | None = None,
+           strong: bool = False) -> Formula:
   """Compiles the elementwise `f` for callers who pass anything array-like.
 
   Arguments are promoted to one dtype, which is the result's. `f` runs in float32 at least.
+  The result is weakly typed if they all are, unless it is `strong` as it is in stock.
   """
   def run(*given: ArrayLike) -> Array:
     args = promote_args_inexact(name, *given)
-    dtype, weak = args[0].dtype, all(map(dtypes.is_weakly_typed, args))
+    dtype, weak = args[0].dtype, not strong and all(map(dtypes.is_weakly_typed, args))
     if dtypes.issubdtype(dtype, np.complexfloating):
       if on_complex is None:
         raise ValueError(f"{name} does not support complex-valued inputs. Pass real arrays.")

@@ -40,11 +40,11 @@ def decay(exponent: Formula, parameters: Sequence[Array], slope: Array, curvatur
   width, _ = lax.scan(narrow, jnp.minimum(4 * guess, end), factors.astype(slope.dtype))
   width = jnp.where(width >= end, limit, width)
 
-  def add(total: Array, point: Array) -> tuple[Array, None]:
+  def add(total: Array, point: tuple[Array, Array]) -> tuple[Array, None]:
     node, weight = point
     return total + weight * lax.exp(-exponent(node * width, *parameters)), None
 
-  points = np.array(rule(by_precision(width, 14, 28)), width.dtype).T
+  points = tuple(np.array(rule(by_precision(width, 14, 28)), width.dtype))
   return width, lax.scan(add, lax.full_like(width, 0), points)[0]
 
 

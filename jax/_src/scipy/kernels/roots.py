@@ -15,44 +15,52 @@ _MAX_STEPS = 200  # Twice what bisection alone needs.
 _State = tuple[Array, Array, Array, Array, Array, Array]
 
 
-def inverse(log_odds: Formula, spread: Formula, n_parameters: int,
-            upper: float = math.inf) -> Formula:
-  """Returns the function of `(target, *parameters)` that solves for u.
+def inverse(log_tails: Callable[..., tuple[Array, Array]], log_density: Formula, spread: Formula,
+            n_parameters: int, upper: float = math.inf) -> Formula:
+  """Returns the function of `(target, *parameters)` that solves log(cdf / sf) = target.
 
-  Its derivatives are those of the implicit function theorem.
+  Unlike the cdf, these log odds are nowhere flat, which suits Newton's method. The
+  derivatives are those of the implicit function theorem.
 
   Args:
-    log_odds: log(cdf / sf) at `(u, *parameters)`, where u has its bulk near 0. Unlike
-      the cdf, it is nowhere flat, which suits Newton's method.
+    log_tails: logcdf and logsf at `(u, *parameters)`, where u has its bulk near 0.
+    log_density: the log density of u, likewise.
     spread: roughly the standard deviation of u, given the parameters.
     n_parameters: how many there are.
     upper: a bound on u.
   """
+  def log_odds(u: Array, *parameters: Array) -> Array:
+    return lax.sub(*log_tails(u, *parameters))
+
+  def run(u: Array, target: Array, *parameters: Array) -> Array:
+    """The reciprocal of the slope of the log odds, where they equal `target`."""
+    log_product = -jnp.abs(target) - 2 * lax.log1p(lax.exp(-jnp.abs(target)))
+    return lax.exp(log_product - log_density(u, *parameters))
+
   @api.jit
   def solve(target: Array, *parameters: Array) -> Array:
     score = target * lax.rsqrt(2.5 + jnp.abs(target) / 2) * spread(*parameters)
-    return _newton(lambda u: log_odds(u, *parameters), target, _squash(score), upper)
-
-  def in_target(u: Array, target: Array, *parameters: Array) -> Array:
-    return 1 / derivative(log_odds, 0)(u, *parameters)
+    return _newton(lambda u: log_odds(u, *parameters),
+                   lambda u, value: run(u, value, *parameters), target, _squash(score), upper)
 
   def in_parameter(i: int) -> Formula:
     return lambda u, target, *parameters: (
-        -derivative(log_odds, i + 1)(u, *parameters) / derivative(log_odds, 0)(u, *parameters))
+        -derivative(log_odds, i + 1)(u, *parameters) * run(u, target, *parameters))
 
-  return pointwise(solve, in_target, *map(in_parameter, range(n_parameters)))
+  return pointwise(solve, run, *map(in_parameter, range(n_parameters)))
 
 
-def _newton(f: Formula, target: Array, start: Array, upper: float) -> Array:
+def _newton(f: Formula, run: Formula, target: Array, start: Array, upper: float) -> Array:
   eps, far = epsilon(start), largest(start) ** .25
 
   def step(state: _State) -> _State:
     count, done, u, low, high, last_miss = state
-    value, slope = api.jvp(f, (u,), (lax.full_like(u, 1),))
+    value = f(u)
     miss = value - target
     low, high = jnp.where(miss < 0, u, low), jnp.where(miss > 0, u, high)
-    usable = jnp.isfinite(miss) & jnp.isfinite(slope) & (slope > 0)
-    newton = u - jnp.where(usable, miss, 0) / jnp.where(usable, slope, 1)
+    usable = jnp.abs(value) < .1 / eps  # Beyond, the slope is lost to rounding.
+    newton = u - jnp.where(usable & (miss != 0), run(u, jnp.where(usable, value, 0)), 0) * (
+        jnp.where(usable, miss, 0))
     # Convergence is quadratic, so one more step from here reaches the rounding error.
     close = usable & ((jnp.abs(miss) < eps ** .6) | (jnp.abs(newton - u) <= 4 * eps * jnp.abs(u)))
     healthy = usable & (low < newton) & (newton < high) & (jnp.abs(miss) < .9 * last_miss)

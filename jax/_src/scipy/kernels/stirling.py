@@ -5,7 +5,7 @@ from __future__ import annotations
 from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import by_precision, horner, log_and_excess
-from jax._src.scipy.kernels.pointwise import with_value
+from jax._src.scipy.kernels.pointwise import quotient, with_value
 from jax._src.typing import Array
 
 LARGE = 10  # From here on, the series is exact to double precision.
@@ -13,29 +13,36 @@ BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 
 _SERIES = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, start=1)]
 
 
+def _terms(z: Array) -> list[float]:
+  return _SERIES[:by_precision(z, 3, 8)]
+
+
 def remainder(z: Array) -> Array:
   """lgamma(z) - (z - 1/2) log(z) + z - log(2 pi) / 2, for z >= LARGE."""
   w = 1 / z
-  return w * horner(w * w, _SERIES[:by_precision(z, 3, 8)])
+  return w * horner(w * w, _terms(z))
 
 
 def log_rising(z: Array, m: Array) -> Array:
   """lgamma(z + m) - lgamma(z), for z >= LARGE and m >= 0, accurate however small m is."""
-  w, v = 1 / z, 1 / (z + m)
-  # The divided difference of the remainder's series between v and w.
-  at_w = difference = jnp.zeros_like(v)
-  for c in [c for odd in reversed(_SERIES[:by_precision(z, 3, 8)]) for c in (odd, 0.)]:
-    at_w, difference = at_w * w + c, difference * v + at_w
-  log_ratio, excess = log_and_excess(1 + m * w, m * w)
-  return m * lax.log(z) + z * excess + (m - .5) * log_ratio - m * w * v * difference
+  slight = m < 1e-4  # There the remainders cancel, and the midpoint rule is exact.
+  w = 1 / (z + m / 2)
+  slope = horner(w * w, [0, *((-2 * k - 1) * c for k, c in enumerate(_terms(z)))])
+  change = jnp.where(slight, m * slope, remainder(z + m) - remainder(z))
+  log_ratio, excess = log_and_excess(1 + m / z, m / z)
+  return m * lax.log(z) + z * excess + (m - .5) * log_ratio + change
 
 
 def log_rising_shifted(z: Array, m: Array) -> Array:
   """As `log_rising`, for any z > 0, if m is at most 1 or z."""
-  growth = m / z  # The product of 1 + m / (z + j), less 1.
-  for j in range(1, LARGE):
-    growth += (1 + growth) * (m / (z + j))
-  return log_rising(z + LARGE, m) - lax.log1p(growth)
+  small = z < LARGE
+  low, step = jnp.where(small, z, 1), jnp.where(small, m, 0)
+  # The product of 1 + m / (z + j) over j < LARGE, less 1, with j paired with LARGE - 1 - j.
+  base, gain = low * (low + (LARGE - 1)), step * (2 * low + (LARGE - 1) + step)
+  growth = quotient(gain, base)
+  for j in range(1, LARGE // 2):
+    growth += (1 + growth) * (gain / (base + j * (LARGE - 1 - j)))
+  return log_rising(jnp.where(small, z + LARGE, z), m) - lax.log1p(growth)
 
 
 def log_beta(a: Array, b: Array) -> Array:

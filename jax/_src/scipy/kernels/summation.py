@@ -20,24 +20,29 @@ _END = 129  # Terms at each end. The relative error of the formula is then under
 _PANELS, _ORDER = 8, 16
 
 
-def log_sum(log_term: Formula, last: Array, rest: Array) -> Array:
+def log_sum(log_term: Formula, log_step: Formula, last: Array, rest: Array) -> Array:
   """The log of the sum of `exp(log_term(j, n - j))` over j = 0, ..., last = n - rest.
 
-  As a density of logit(j / n), the terms must fall away from `last`, or nearly so.
+  `log_step(j, n - j)` is the change in `log_term` from j to j - 1. As a density of
+  logit(j / n), the terms must fall away from `last`, or nearly so.
   """
   long = last >= 2 * _END
+  restart = jnp.where(long, _END - 1, last)
+  at_last, at_restart = log_term(last, rest), log_term(restart, rest + (last - restart))
 
-  def add_term(i: Array, total: Array) -> Array:
-    back, depth = long & (i >= _END), (i % _END).astype(last.dtype)
-    offset = jnp.where(back, depth, jnp.minimum(i.astype(last.dtype), last))
-    term = log_term(jnp.where(back, last - offset, offset),
-                    rest + jnp.where(back, offset, last - offset))
+  def add_term(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+    total, change = state
+    front, taken = long & (i >= _END), i.astype(last.dtype)
+    j = jnp.where(front, 2 * _END - 1 - taken, last - taken)
+    change, depth = jnp.where(long & (i == _END), 0, change), jnp.where(front, j, taken)
     weight = jnp.where(depth == _END - 1, 1 / 24, jnp.where(depth == _END - 2, 23 / 24, 1))
-    term += jnp.where(long, lax.log(weight.astype(last.dtype)), 0)
-    return jnp.where(i.astype(last.dtype) <= last, jnp.logaddexp(total, term), total)
+    term = jnp.where(front, at_restart, at_last) + (change + jnp.where(long, lax.log(weight), 0))
+    step = log_step(jnp.maximum(j, 1), rest + jnp.where(front, last - j, taken))
+    return jnp.where(j >= 0, jnp.logaddexp(total, term), total), change + step
 
   count = jnp.max(jnp.minimum(last + 1, 2 * _END), initial=0).astype(np.int32)
-  ends = lax.fori_loop(np.int32(0), count, add_term, lax.full_like(last, -np.inf))
+  start = lax.full_like(last, -np.inf), lax.full_like(last, 0)
+  ends, _ = lax.fori_loop(np.int32(0), count, add_term, start)
   return _add_middle(log_term, ends, jnp.where(long, last, 2 * _END), rest, long)
 
 

@@ -28,7 +28,7 @@ def _is_pole(x: Array) -> Array:
 
 
 def guard_gammasgn(stock: Formula) -> Formula:
-  return api.jit(in_place_of(stock, lambda x: stock(jnp.where(x == np.inf, 1, x))))
+  return api.jit(in_place_of(stock, lambda x: stock(jnp.where(x == np.inf, 1, x)), strong=True))
 
 
 def guard_polygamma(stock: Formula) -> Formula:
@@ -103,7 +103,7 @@ def guard_poch(stock: Formula) -> Formula:
     undefined = ~(finite | has_limit | (m == 0))
     return jnp.where(finite, result, jnp.where(undefined, nan_where(undefined, z), limit))
 
-  return in_place_of(stock, pointwise(poch))
+  return in_place_of(stock, pointwise(poch), strong=True)
 
 
 def reflecting_loggamma(stock: Formula) -> Formula:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import at_most, epsilon, largest
+from jax._src.scipy.kernels.elementary import at_most, by_precision, epsilon, largest
 from jax._src.scipy.kernels.pointwise import Formula, pointwise
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.scipy.undefined import nan_where
@@ -29,10 +29,10 @@ _State = tuple[Array, ...]
 def _series(tops: Sequence[Array], bottom: Array, x: Array) -> tuple[Array, Array, Array]:
   """The series with one lower parameter, as total * exp(log_scale), and x times its slope."""
   *tops, bottom, x = jnp.broadcast_arrays(*tops, bottom, x)
-  eps, big = epsilon(x), largest(x) ** .25
+  eps, big = epsilon(x), 2. ** by_precision(x, 30, 250)
 
   def step(state: _State) -> _State:
-    count, going, term, bound, total, moment, log_scale = state
+    count, going, term, bound, total, moment, shrunk = state
     k = count.astype(x.dtype)
     # At a pole the series has either ended already, or is infinite.
     pole = bottom + k == 0
@@ -47,12 +47,13 @@ def _series(tops: Sequence[Array], bottom: Array, x: Array) -> tuple[Array, Arra
     shrink = jnp.where(jnp.abs(term) > big, 1 / big, lax.full_like(x, 1))
     going &= ~converged & ~pole & jnp.isfinite(total) & (bound < big ** 3)
     return (count + 1, going, term * shrink, bound * shrink, total * shrink, moment * shrink,
-            log_scale - lax.log(shrink))
+            shrunk + (shrink < 1).astype(x.dtype))
 
   one, zero = lax.full_like(x, 1), lax.full_like(x, 0)
-  _, going, term, _, total, moment, log_scale = lax.while_loop(
+  _, going, term, _, total, moment, shrunk = lax.while_loop(
       lambda s: (s[0] < _MAX_TERMS) & s[1].any(), step,
       (jnp.int32(0), jnp.ones_like(x, bool), one, one, one, zero, zero))
+  log_scale = shrunk * math.log(big)
   overflows = (log_scale > math.log(largest(x))) & (x > 0)
   return total + nan_where(going & (term != 0) & ~overflows, x), moment, log_scale
 
@@ -78,7 +79,7 @@ def guard_hyp1f1(stock: Formula) -> Formula:
     return a / b * formula(a + 1, b + 1, x)
 
   formula = pointwise(_hyp1f1, None, None, slope)
-  return in_place_of(stock, formula)
+  return in_place_of(stock, formula, strong=True)
 
 
 @api.jit
@@ -134,10 +135,10 @@ def guard_hyp2f1(stock: Formula) -> Formula:
     defined = (size < 1e6) & ~jnp.isnan(x)  # Stock loops once for each unit of a parameter.
     positive = defined & (a >= 0) & (b >= 0) & (c > 0)
     inside, at_one = positive & (x >= 0) & (x < 1), positive & (x == 1) & (c > a + b)
-    only = lambda mask, *stand_ins: [jnp.where(mask, *pair) for pair in zip((a, b, c, x), stand_ins)]
+    only = lambda mask, *others: [jnp.where(mask, *pair) for pair in zip((a, b, c, x), others)]
 
     p, q, r, _ = only(at_one, 1, 1, 3, 1)
-    gauss = lax.exp((lax.lgamma(r) - lax.lgamma(r - p)) + (lax.lgamma(r - p - q) - lax.lgamma(r - q)))
+    gauss = lax.exp(lax.lgamma(r) - lax.lgamma(r - p) + (lax.lgamma(r - p - q) - lax.lgamma(r - q)))
     elsewhere = defined & ~inside & ~at_one
     result = jnp.where(elsewhere, stock(*only(elsewhere, .5, .5, 1.25, .25)), gauss)
     result = jnp.where(inside, _hyp2f1_inside(*only(inside, 1, 1, 1, 0)), result)
@@ -147,4 +148,4 @@ def guard_hyp2f1(stock: Formula) -> Formula:
     return a * b / c * formula(a + 1, b + 1, c + 1, x)
 
   formula = pointwise(hyp2f1, None, None, None, slope)
-  return in_place_of(stock, formula, on_complex=stock)
+  return in_place_of(stock, formula, on_complex=stock, strong=True)

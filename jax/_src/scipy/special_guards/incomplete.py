@@ -9,8 +9,8 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from jax._src import traceback_util
 from jax._src import numpy as jnp
+from jax._src import traceback_util
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.scipy.stats import beta, gamma
@@ -51,7 +51,7 @@ def guard_betainc(stock: Formula) -> Formula:
 
 def guard_gamma_inverse(stock: Formula) -> Formula:
   """Stock's rule is right, but holds a loop that reverse mode cannot differentiate again."""
-  return in_place_of(stock, pointwise(stock))
+  return in_place_of(stock, pointwise(stock), strong=True)
 
 
 _log_gammainc = public("log_gammainc", functools.partial(_gamma_tail, "logcdf"))

@@ -9,17 +9,18 @@ inputs from that range:
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
 import numpy as np
-from jax._src import api, lax, traceback_util
+from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
+from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy.kernels import stirling
 from jax._src.scipy.kernels.elementary import at_least, at_most, horner, largest
-from jax._src.scipy.kernels.pointwise import Formula, pointwise
-from jax._src.scipy.special_guards.wrapping import in_place_of
-from jax._src.typing import Array
+from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
+from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
@@ -45,7 +46,13 @@ def guard_sici_asymptote(stock: Pair) -> Pair:
 def guard_owens_t(stock: Formula) -> Formula:
   """Past these bounds the function is constant, to the last digit."""
   clip = lambda x, bound: at_least(at_most(x, bound), -bound)
-  return in_place_of(stock, lambda h, a: stock(clip(h, 40.), clip(a, largest(a) ** .4)))
+
+  @functools.wraps(stock)
+  def owens_t(h: ArrayLike, a: ArrayLike) -> Array:
+    h, a = promote_args_inexact("owens_t", h, a)
+    return stock(clip(h, 40.), clip(a, largest(a) ** .4))
+
+  return owens_t
 
 
 def _dilogarithm(u: Array) -> Array:
@@ -67,4 +74,4 @@ def _spence(x: Array) -> Array:
   return jnp.where(edge, jnp.where(x == 0, math.pi ** 2 / 6, -np.inf), result)
 
 
-spence = api.jit(pointwise(_spence))
+spence = public("spence", pointwise(_spence), strong=True)

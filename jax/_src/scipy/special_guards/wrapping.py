@@ -15,9 +15,9 @@ from jax._src.typing import Array, ArrayLike
 traceback_util.register_exclusion(__file__)
 
 
-def in_place_of(stock: Formula, formula: Formula, on_complex: Formula | None = None) -> Formula:
+def in_place_of(stock: Formula, formula: Formula, **options: Any) -> Formula:
   """The elementwise `formula`, compiled, under the name, signature and docstring of `stock`."""
-  compiled = public(stock.__name__, formula, on_complex=on_complex)
+  compiled = public(stock.__name__, formula, **options)
 
   @functools.wraps(stock, updated=())
   def guarded(*args: ArrayLike, **kwargs: ArrayLike) -> Array:

@@ -18,8 +18,7 @@ _BERNOULLI = guard.Discrete(
     name="bernoulli", valid=lambda p: (p >= 0) & (p <= 1), stand_in=(.5,),
     support=lambda p: (0., 1.),
     collapse=lambda p: binom.collapse(lax.full_like(p, 1), p),
-    logpmf=_logpmf,
-    logcdf=lambda k, p: lax.log1p(-p), logsf=lambda k, p: lax.log(p),
+    logpmf=_logpmf, log_tails=lambda k, p: (lax.log1p(-p), lax.log(p)),
     cdf=lambda k, p: 1 - p, sf=lambda k, p: p)
 
 

@@ -29,7 +29,7 @@ def _log_tails(z: Array, a: Array, b: Array) -> tuple[Array, Array]:
 
 
 _BETA = guard.Continuous(
-    name="beta", stand_in=(1., 1.),
+    name="beta", stand_in=(1., 1.), strong=("logpdf", "pdf"),
     valid=lambda a, b: (a > 0) & (b > 0) & ((a < np.inf) | (b < np.inf)),
     support=lambda a, b: ((a == np.inf).astype(a.dtype), (b < np.inf).astype(b.dtype)),
     lower_edge=_edge, upper_edge=lambda d, a, b: _edge(d, b, a),

@@ -35,8 +35,10 @@ def _logpmf(k: Array, n: Array, a: Array, b: Array) -> Array:
 def _log_tails(k: Array, n: Array, a: Array, b: Array) -> tuple[Array, Array]:
   # The upper tail is the lower one of n - k, with the shapes swapped.
   k, n, a, b = jnp.broadcast_arrays(k, lax.floor(n), a, b)
+  first, second = jnp.stack([a, b]), jnp.stack([b, a])
   lower, upper = summation.log_sum(
-      lambda j, rest: _log_mass(j, rest, jnp.stack([a, b]), jnp.stack([b, a])),
+      lambda j, rest: _log_mass(j, rest, first, second),
+      lambda j, rest: lax.log(j / (j - 1 + first) * ((rest + second) / (rest + 1))),
       jnp.stack([k, n - k - 1]), jnp.stack([n - k, k + 1]))
   # A sum across the mode is reliable only if the other one shows it to be the smaller.
   by_lower = jnp.where((k + .5) * b < (n - k - .5) * a, lower < -LOG_2, upper > -LOG_2)
@@ -50,8 +52,7 @@ def _valid(n: Array, a: Array, b: Array) -> Array:
 _BETABINOM = guard.Discrete(
     name="betabinom", valid=_valid,
     support=lambda n, a, b: (0., lax.floor(n)), stand_in=(1., 1., 1.),
-    logpmf=_logpmf,
-    logcdf=lambda *args: _log_tails(*args)[0], logsf=lambda *args: _log_tails(*args)[1])
+    logpmf=_logpmf, log_tails=_log_tails, strong=("logpmf", "pmf"))
 
 
 @_BETABINOM.describe

@@ -32,14 +32,14 @@ def _logpmf(k: Array, n: Array, p: Array) -> Array:
 
 
 def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:
-  return incomplete_beta.log_tails(k + 1, n - k, incomplete_beta.Split.at(p))
+  upper, lower = incomplete_beta.log_tails(k + 1, n - k, incomplete_beta.Split.at(p))
+  return lower, upper
 
 
 _BINOM = guard.Discrete(
     name="binom", valid=lambda n, p: (n >= 0) & (n < np.inf) & (p >= 0) & (p <= 1),
     support=lambda n, p: (0., lax.ceil(n)), stand_in=(1., .5), collapse=collapse,
-    logpmf=_logpmf,
-    logcdf=lambda *args: _log_tails(*args)[1], logsf=lambda *args: _log_tails(*args)[0])
+    logpmf=_logpmf, log_tails=_log_tails)
 
 
 @_BINOM.describe

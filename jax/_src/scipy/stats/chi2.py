@@ -5,8 +5,8 @@ It is the gamma distribution with shape ``df / 2`` and twice the scale.
 
 from __future__ import annotations
 
-from jax._src import traceback_util
 from jax._src import numpy as jnp
+from jax._src import traceback_util
 from jax._src.scipy.kernels.elementary import LOG_2
 from jax._src.scipy.stats import gamma, guard
 from jax._src.typing import Array, ArrayLike

@@ -13,7 +13,17 @@ import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_gamma
-from jax._src.scipy.kernels.elementary import LOG_2, at_most, both_tails, epsilon, exp, largest, log_odds, vanishing_power
+from jax._src.scipy.kernels.elementary import (
+  LOG_2,
+  at_most,
+  both_tails,
+  epsilon,
+  exp,
+  exp_or_infinity,
+  largest,
+  log_odds,
+  vanishing_power,
+)
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -31,9 +41,8 @@ def _log_peak(beta: Array) -> Array:
 def _logpdf(z: Array, beta: Array) -> Array:
   size = jnp.abs(z)
   log_power = _finite(beta) * lax.log(jnp.where(z == 0, 1, size))
-  overflows = log_power > math.log(largest(z))
-  power = jnp.where(z == 0, vanishing_power(size, beta), exp(jnp.where(overflows, 0, log_power)))
-  return jnp.where(overflows, -np.inf, _log_peak(beta) - power)
+  power = jnp.where(z == 0, vanishing_power(size, beta), exp_or_infinity(log_power))
+  return _log_peak(beta) - power
 
 
 def _logcdf(z: Array, beta: Array) -> Array:
@@ -50,7 +59,7 @@ def _lower_quantile(p: Array, beta: Array) -> Array:
   outer = jnp.where(p == .5, .5, 2 * p)
   _, log_power = incomplete_gamma.inverse(log_odds(1 - outer, outer), 1 / _finite(beta))
   slope = lax.exp(-_log_peak(jnp.where(p == .5, beta, 1)))
-  return jnp.where(p == .5, (p - .5) * slope, -lax.exp(log_power / _finite(beta)))
+  return jnp.where(p == .5, (p - .5) * slope, -exp_or_infinity(log_power / _finite(beta)))
 
 
 _GENNORM = guard.Continuous(

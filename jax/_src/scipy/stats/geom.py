@@ -18,7 +18,7 @@ _GEOM = guard.Discrete(
     support=lambda p: (1., np.inf),
     collapse=lambda p: nbinom.collapse(lax.full_like(p, 1), p)._replace(point=1.),
     logpmf=lambda k, p: (k - 1) * lax.log1p(-p) + lax.log(p),
-    logcdf=lambda k, p: log1mexp(k * lax.log1p(-p)), logsf=lambda k, p: k * lax.log1p(-p))
+    log_tails=lambda k, p: (log1mexp(k * lax.log1p(-p)), k * lax.log1p(-p)))
 
 
 @_GEOM.describe

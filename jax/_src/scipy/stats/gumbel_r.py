@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import exp, horner, log1mexp, log_share
+from jax._src.scipy.kernels.elementary import horner, log1mexp, log_share
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 

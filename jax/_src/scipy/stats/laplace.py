@@ -14,18 +14,22 @@ from jax._src.typing import Array, ArrayLike
 traceback_util.register_exclusion(__file__)
 
 
+def _outward(z: Array) -> Array:
+  return jnp.where(z < 0, z, -z)
+
+
 def _cdf(z: Array) -> Array:
-  outer = exp(-jnp.abs(z)) / 2
+  outer = exp(_outward(z)) / 2
   return jnp.where(z < 0, outer, 1 - outer)
 
 
 def _logcdf(z: Array) -> Array:
-  return jnp.where(z < 0, z - LOG_2, lax.log1p(-exp(-jnp.abs(z)) / 2))
+  return jnp.where(z < 0, z - LOG_2, lax.log1p(-exp(_outward(z)) / 2))
 
 
 _LAPLACE = guard.Continuous(
     name="laplace",
-    logpdf=lambda z: -jnp.abs(z) - LOG_2,
+    logpdf=lambda z: _outward(z) - LOG_2,
     logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
     quantile=guard.from_lower_half(lambda p: lax.log(2 * p)))
 

@@ -33,8 +33,7 @@ def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:
 _NBINOM = guard.Discrete(
     name="nbinom", valid=lambda n, p: (n > 0) & (n < np.inf) & (p > 0) & (p <= 1),
     support=lambda n, p: (0., np.inf), stand_in=(1., .5), collapse=collapse,
-    logpmf=_logpmf,
-    logcdf=lambda *args: _log_tails(*args)[0], logsf=lambda *args: _log_tails(*args)[1])
+    logpmf=_logpmf, log_tails=_log_tails, strong=("logpmf", "pmf"))
 
 
 @_NBINOM.describe

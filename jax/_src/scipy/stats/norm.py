@@ -6,8 +6,8 @@ With :math:`z = (x - loc) / scale`, the density is
 
 from __future__ import annotations
 
-from jax._src import traceback_util
 from jax._src import numpy as jnp
+from jax._src import traceback_util
 from jax._src.scipy import special
 from jax._src.scipy.kernels.elementary import LOG_2PI
 from jax._src.scipy.stats import guard
@@ -16,7 +16,7 @@ from jax._src.typing import Array, ArrayLike
 traceback_util.register_exclusion(__file__)
 
 NORM = guard.Continuous(
-    name="norm",
+    name="norm", strong=("logcdf", "cdf", "logsf", "sf"),
     logpdf=lambda z: -z / 2 * z - LOG_2PI / 2,
     logcdf=special.log_ndtr, logsf=guard.mirror(special.log_ndtr),
     cdf=special.ndtr, sf=guard.mirror(special.ndtr),

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import log1mexp, log_share
+from jax._src.scipy.kernels.elementary import exp_or_infinity, log1mexp, log_share
 from jax._src.scipy.kernels.pointwise import quotient
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
@@ -22,7 +22,7 @@ _PARETO = guard.Continuous(
     logpdf=lambda z, b: lax.log(b) - (b + 1) * lax.log(z),
     logcdf=lambda z, b: log1mexp(-b * lax.log(z)), logsf=lambda z, b: -b * lax.log(z),
     cdf=lambda z, b: -lax.expm1(-b * lax.log(z)),
-    quantile=lambda below, above, b: lax.exp(-quotient(log_share(above, below), b)))
+    quantile=lambda below, above, b: exp_or_infinity(-quotient(log_share(above, below), b)))
 
 
 @_PARETO.describe

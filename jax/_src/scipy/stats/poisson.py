@@ -25,14 +25,14 @@ def _collapse(mu: Array) -> guard.Collapse:
 
 
 def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
-  return incomplete_gamma.log_tails(k + 1, mu, lax.log(mu))
+  upper, lower = incomplete_gamma.log_tails(k + 1, mu, lax.log(mu))
+  return lower, upper
 
 
 _POISSON = guard.Discrete(
     name="poisson", valid=lambda mu: mu >= 0, stand_in=(1.,),
     support=lambda mu: (jnp.where(mu == np.inf, mu, 0), np.inf), collapse=_collapse,
-    logpmf=lambda k, mu: gamma_logpdf(k + 1, mu),
-    logcdf=lambda *args: _log_tails(*args)[1], logsf=lambda *args: _log_tails(*args)[0])
+    logpmf=lambda k, mu: gamma_logpdf(k + 1, mu), log_tails=_log_tails)
 
 
 @_POISSON.describe
@@ -98,4 +98,4 @@ def _entropy(mu: Array, loc: Array) -> Array:
   return jnp.broadcast_arrays(result, loc)[0]
 
 
-_compiled_entropy = public("poisson.entropy", pointwise(_entropy))
+_compiled_entropy = public("poisson.entropy", pointwise(_entropy), strong=True)

@@ -10,7 +10,14 @@ from __future__ import annotations
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_beta, stirling
-from jax._src.scipy.kernels.elementary import LOG_2, both_tails, epsilon, log1p_square, log_odds
+from jax._src.scipy.kernels.elementary import (
+  LOG_2,
+  both_tails,
+  epsilon,
+  exp_or_infinity,
+  log1p_square,
+  log_odds,
+)
 from jax._src.scipy.kernels.pointwise import quotient
 from jax._src.scipy.stats import guard, norm
 from jax._src.typing import Array, ArrayLike
@@ -63,12 +70,12 @@ def _lower_quantile(p: Array, df: Array) -> Array:
   near, outer = jnp.where(central, linear, 0), jnp.where(central, .5, 2 * p)
   point = incomplete_beta.inverse(log_odds(outer, 1 - outer), df / 2, lax.full_like(df, .5))
   heavy = jnp.where(central, near * (1 + (1 + 1 / df) / 6 * near * near),
-                    -lax.exp((lax.log(df) + point.log_y - point.log_x) / 2))
+                    -exp_or_infinity((lax.log(df) + point.log_y - point.log_x) / 2))
   return jnp.where(normal, _NORMAL.quantile(p, 1 - p), heavy)
 
 
 _T = guard.Continuous(
-    name="t", valid=lambda df: df > 0, stand_in=(1.,),
+    name="t", valid=lambda df: df > 0, stand_in=(1.,), strong=("logpdf", "pdf"),
     logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf),
     quantile=guard.from_lower_half(_lower_quantile))
 

@@ -11,7 +11,14 @@ from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy import special
 from jax._src.scipy.kernels import quadrature
-from jax._src.scipy.kernels.elementary import at_most, both_tails, by_precision, epsilon, exp, log_share
+from jax._src.scipy.kernels.elementary import (
+  at_most,
+  both_tails,
+  by_precision,
+  epsilon,
+  exp,
+  log_share,
+)
 from jax._src.scipy.kernels.pointwise import pointwise
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
@@ -37,7 +44,7 @@ def _log_mass(a: Array, b: Array) -> Array:
   halves = sum(lax.erf(at_most(jnp.where(central, end, 1), _REACH) / math.sqrt(2))
                for end in (-a, b))
 
-  start = jnp.where(central, 0, jnp.abs(_peak(a, b)))
+  start = jnp.where(central, 0, jnp.where(a >= 0, a, -b))
   width = at_most(b - a, _REACH)
   fall = width * (start + width / 2)
   narrow = fall + width < .5  # There the difference of two tails would cancel.
@@ -100,7 +107,7 @@ _TRUNCNORM = guard.Continuous(
     name="truncnorm", valid=lambda a, b: a < b, support=lambda a, b: (a, b), stand_in=(-1., 1.),
     lower_edge=guard.SMOOTH, upper_edge=guard.SMOOTH,
     logpdf=_logpdf, logcdf=_logcdf, logsf=lambda z, a, b: _logcdf(-z, -b, -a),
-    quantile=_quantile)
+    quantile=_quantile, strong=("logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"))
 
 
 @_TRUNCNORM.describe

@@ -13,7 +13,16 @@ import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import quadrature, roots
-from jax._src.scipy.kernels.elementary import LOG_2PI, at_most, both_tails, by_precision, exp, horner, log_odds, log_share
+from jax._src.scipy.kernels.elementary import (
+  LOG_2PI,
+  at_most,
+  both_tails,
+  by_precision,
+  exp,
+  horner,
+  log_odds,
+  log_share,
+)
 from jax._src.scipy.kernels.pointwise import with_value
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
@@ -72,27 +81,28 @@ def _logcdf(z: Array, kappa: Array) -> Array:
   return jnp.where(first, jnp.where(width > 0, log_outer, -np.inf), other)
 
 
-def _log_odds(u: Array, kappa: Array) -> Array:
-  size = jnp.abs(u)
-  gap = 2 * math.pi * lax.logistic(-size)
-  width, log_height = _outer(math.pi * lax.tanh(size / 2), gap, kappa)
-  lower, upper = both_tails(lax.log(width) + log_height, u < 0)
-  return lower - upper
-
-
-_solve = roots.inverse(_log_odds, lambda kappa: lax.rsqrt(1 + kappa), 1)
-
-
-def _quantile(below: Array, above: Array, kappa: Array) -> Array:
-  u = _solve(log_odds(below, above), kappa)
-  # Far out, tanh's slope rounds to 0.
+def _angle(u: Array) -> Array:
+  """Maps the line to one turn. Far out, the slope of tanh would round to 0."""
   return math.pi * with_value(lax.tanh(u / 2), 2 * lax.logistic(u))
+
+
+def _log_tails(u: Array, kappa: Array) -> tuple[Array, Array]:
+  size = jnp.abs(u)
+  width, log_height = _outer(_angle(size), 2 * math.pi * lax.logistic(-size), kappa)
+  return both_tails(lax.log(width) + log_height, u < 0)
+
+
+def _log_density(u: Array, kappa: Array) -> Array:
+  return _logpdf(_angle(u), kappa) + LOG_2PI - jnp.logaddexp(u, 0) - jnp.logaddexp(-u, 0)
+
+
+_solve = roots.inverse(_log_tails, _log_density, lambda kappa: lax.rsqrt(1 + kappa), 1)
 
 
 _VONMISES = guard.Continuous(
     name="vonmises", valid=lambda kappa: (kappa >= 0) & (kappa < np.inf), stand_in=(1.,),
     logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
-    quantile=_quantile)
+    quantile=lambda below, above, kappa: _angle(_solve(log_odds(below, above), kappa)))
 
 
 @_VONMISES.describe

@@ -13,7 +13,14 @@ from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import at_most, exp, largest, vanishing_power
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, quotient
-from jax._src.scipy.stats.guard.distribution import Admitted, Distribution, End, beyond, shares
+from jax._src.scipy.stats.guard.distribution import (
+  QUANTILES,
+  Admitted,
+  Distribution,
+  End,
+  beyond,
+  shares,
+)
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array
 
@@ -45,6 +52,8 @@ class Continuous(Distribution):
   """Formulas take z = (x - loc) / scale, and leave the scale to the guard."""
 
   logpdf: Formula
+  logcdf: Formula
+  logsf: Formula
   quantile: Formula  # Takes the probabilities below and above; the smaller is exact.
   lower_edge: Edge | None = None
   upper_edge: Edge | None = None
@@ -53,7 +62,7 @@ class Continuous(Distribution):
     x, *shapes, loc, scale = args
     domain = self.admit(shapes)
     defined = domain.valid & (scale > 0)
-    if method in ("ppf", "isf"):
+    if method in QUANTILES:
       return self._quantile(*shares(method, x), domain, loc, scale, defined)
     # An invalid parameter makes z NaN, at no cost per point.
     offset = x - loc
@@ -63,19 +72,6 @@ class Continuous(Distribution):
     if method.endswith("pdf"):
       return self._density(method, z, domain, lax.log(jnp.where(defined, scale, 1)))
     return self._tail(method, z, domain)
-
-  def unguarded(self, method: str) -> Formula | None:
-    if method in ("ppf", "isf") or self.stand_in or self.lower_edge:
-      return None
-
-    def evaluate(x: Array, loc: Array, scale: Array) -> Array:
-      z = (x - loc) / scale
-      if not method.endswith("pdf"):
-        return self._tail_formula(method)(z)
-      log_density = self.logpdf(z) - lax.log(scale)
-      return log_density if method == "logpdf" else lax.exp(log_density)
-
-    return evaluate
 
   def _density(self, method: str, z: Array, domain: Admitted, log_scale: Array) -> Array:
     finish = exp if method == "pdf" else lambda log_density: log_density
@@ -112,7 +108,7 @@ class Continuous(Distribution):
   @functools.cache  # noqa: B019  Distributions live as long as their modules.
   def _tail_formula(self, method: str) -> Formula:
     if formula := getattr(self, method):
-      return formula
+      return pointwise(formula)  # So the slopes in x, loc and scale share one in z.
     sign = 1 if method == "cdf" else -1
     return pointwise(lambda *args: exp(getattr(self, f"log{method}")(*args)),
                      lambda _, *args: sign * exp(self.logpdf(*args)))
@@ -130,9 +126,10 @@ class Continuous(Distribution):
         power, g = side.expand(d / 2)
         d = jnp.where(power == 0, mass * _bounded_exp(-g), 0)
       z = jnp.where(side.exists & (share == 0), side.end + side.inward * d, z)
-    finite = jnp.isfinite(z)
-    x = jnp.where(finite, loc + scale * jnp.where(finite, z, 1), lax.stop_gradient(loc + z))
     defined &= (below >= 0) & (above >= 0) & ~jnp.isnan(loc)
+    finite = defined & jnp.isfinite(z)
+    x = jnp.where(finite, loc + jnp.where(finite, scale, 1) * jnp.where(finite, z, 1),
+                  lax.stop_gradient(loc + z))
     return jnp.where(defined, x, nan_where(~defined, x))
 
   def _sides(self, domain: Admitted, like: Array) -> Iterator[_Side]:

@@ -12,7 +12,14 @@ from jax._src import numpy as jnp
 from jax._src.scipy.kernels import roots
 from jax._src.scipy.kernels.elementary import epsilon, exp
 from jax._src.scipy.kernels.pointwise import Formula
-from jax._src.scipy.stats.guard.distribution import Admitted, Distribution, End, beyond, shares
+from jax._src.scipy.stats.guard.distribution import (
+  QUANTILES,
+  Admitted,
+  Distribution,
+  End,
+  beyond,
+  shares,
+)
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
@@ -52,6 +59,7 @@ class Discrete(Distribution):
   """Formulas take an integer k of the support. Those of the tails never get its last."""
 
   logpmf: Formula
+  log_tails: Callable[..., tuple[Array, Array]]  # logcdf and logsf.
   collapse: Callable[..., Collapse] | None = None
 
   def guarded(self, method: str, *args: Array) -> Array:
@@ -61,7 +69,7 @@ class Discrete(Distribution):
     is_mass = method.endswith("pmf")
     domain = self.admit(shapes, unless=(collapse.where if collapse else False)
                         | (not is_mass and given.lower == given.upper))
-    if method in ("ppf", "isf"):
+    if method in QUANTILES:
       return self._quantile(method, x, domain, collapse, loc)
 
     k = x - jnp.where(domain.valid, loc, nan_where(~domain.valid, loc))
@@ -69,13 +77,16 @@ class Discrete(Distribution):
     inside = (domain.lower <= k) & (
         (k <= domain.upper) & (k < np.inf) & (k == lax.floor(k)) if is_mass else k < domain.upper)
     safe = jnp.where(inside & domain.usable, k, self.support(*domain.shapes)[0])
-    if formula := getattr(self, method, None):
-      result = formula(safe, *domain.shapes)
-    else:
-      result = exp(getattr(self, f"log{method}")(safe, *domain.shapes))
+    result = self._formula(method, safe, *domain.shapes)
     if collapse:
       result = jnp.where(collapse.where, collapse.probability(method, k), result)
     return jnp.where(inside, result, beyond(method, k, domain.upper))
+
+  def _formula(self, method: str, *args: Array) -> Array:
+    if formula := getattr(self, method, None):
+      return formula(*args)
+    log = self.logpmf(*args) if method == "pmf" else self.log_tails(*args)[method.endswith("sf")]
+    return log if method.startswith("log") else exp(log)
 
   def has_room(self, lower: End, upper: End) -> ArrayLike:
     return lower < np.inf
@@ -107,5 +118,9 @@ class Discrete(Distribution):
     rounding = jnp.where(q > .5, eps / 4, 0)  # Of a q near 1.
     log_share = lax.log(jnp.where(by_cdf, below - rounding, above + rounding))
     slack = 8 * eps * (1 - log_share)
-    return lambda k: jnp.where(by_cdf, self.logcdf(k, *shapes) >= log_share - slack,
-                               self.logsf(k, *shapes) <= log_share + slack)
+
+    def reaches(k: Array) -> Array:
+      logcdf, logsf = self.log_tails(k, *shapes)
+      return jnp.where(by_cdf, logcdf >= log_share - slack, logsf <= log_share + slack)
+
+    return reaches

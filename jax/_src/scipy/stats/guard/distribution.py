@@ -21,6 +21,7 @@ traceback_util.register_exclusion(__file__)
 End = Array | float
 Method = TypeVar("Method", bound=Callable[..., Array])
 
+QUANTILES = ("ppf", "isf")
 _SUMMARIES = {
     "logpdf": "Log density", "pdf": "Density",
     "logpmf": "Log mass function", "pmf": "Mass function",
@@ -47,14 +48,13 @@ class Distribution(abc.ABC):
   """A univariate distribution in standard form. Formulas take the shapes last."""
 
   name: str
-  logcdf: Formula
-  logsf: Formula
   cdf: Formula | None = None  # By default, the exponential of the logarithm.
   sf: Formula | None = None
   valid: Callable[..., ArrayLike] = lambda: True  # False for NaN.
   # Equal ends stand for the point to which an infinite shape has moved all the mass.
   support: Callable[..., tuple[End, End]] = lambda *shapes: (-np.inf, np.inf)
   stand_in: tuple[float, ...] = ()  # Ordinary shapes.
+  strong: tuple[str, ...] = ()  # Methods whose results stock never types weakly.
 
   def evaluate(self, method: str, *args: ArrayLike) -> Array:
     """`args` are the variate, the shapes, loc and, if there is one, scale."""
@@ -70,10 +70,6 @@ class Distribution(abc.ABC):
   @abc.abstractmethod
   def guarded(self, method: str, *args: Array) -> Array:
     """One method, for any real arguments."""
-
-  def unguarded(self, method: str) -> Formula | None:
-    """One method for complex arguments, which have no support to be in."""
-    return None
 
   def admit(self, shapes: Sequence[Array], unless: ArrayLike = False) -> Admitted:
     """Parameters keep their own shapes, so that a scalar's lgamma is taken once."""
@@ -94,8 +90,11 @@ def _compiled(distribution: Distribution, method: str) -> Formula:
   def guarded(*args: Array) -> Array:
     return distribution.guarded(method, *args)
 
-  return public(f"{distribution.name}.{method}", pointwise(guarded),
-                on_complex=distribution.unguarded(method))
+  # A quantile's slopes follow from its value, which forward mode would solve for anew.
+  # Closed forms take a complex step, as in stock. The others raise in a real-only primitive.
+  formula = guarded if method in QUANTILES else pointwise(guarded)
+  return public(f"{distribution.name}.{method}", formula, on_complex=guarded,
+                strong=method in distribution.strong)
 
 
 def beyond(method: str, z: Array, upper: End) -> Array:

@@ -1,0 +1,92 @@
+"""What the table cannot say about special functions."""
+
+import jax
+import jax.numpy as jnp
+import mpmath as mp
+import numpy as np
+import pytest
+import scipy.special
+from jax.scipy import special
+from numerics.distributions import gamma_lower
+
+from helpers import assert_close, without_making_nan
+
+inf = np.inf
+
+
+@pytest.mark.parametrize("f, sign", [
+    (jax.nn.softplus, 1), (jax.nn.log_sigmoid, -1), (lambda x: jnp.logaddexp(0., x), 1),
+    (lambda x: jnp.logaddexp(x, 0.), 1)])
+def test_curvature_in_the_tails(f, sign):
+  x = np.array([-60., -19, 0, 19, 60])
+  want = sign * scipy.special.expit(x) * scipy.special.expit(-x)
+  assert_close(jax.vmap(jax.grad(jax.grad(f)))(x), want, atol=0)
+
+
+def test_slope_of_the_sigmoid_in_the_tails():
+  x = np.array([-60., 19, 60])
+  for f in (jax.nn.sigmoid, special.expit):
+    assert_close(jax.vmap(jax.grad(f))(x), np.exp(-abs(x)), atol=0)
+
+
+def test_gamma_inverses_have_a_curvature_in_reverse_mode():
+  start = scipy.special.gammaincinv(3, .75)
+  root = lambda a: mp.findroot(lambda x: gamma_lower(a, x) - .75, start)
+  want = float(mp.diff(root, 3, 2))
+  assert_close(jax.grad(jax.grad(special.gammaincinv))(3., .75), want, rtol=1e-3)
+  assert_close(jax.grad(jax.grad(special.gammainccinv))(3., .25), want, rtol=1e-3)
+
+
+def test_product_of_gammainc_and_gamma_in_log_space():
+  lower = lambda a: jnp.exp(special.log_gammainc(a, 1.5) + special.gammaln(a))
+  value, slope = without_making_nan(jax.value_and_grad(lower), 60.)
+  exact = lambda a: mp.gammainc(a, 0, 1.5)
+  assert_close((value, slope), (float(exact(60)), float(mp.diff(exact, 60))), rtol=1e-4)
+
+
+def test_slopes_at_the_ends_of_the_incomplete_functions():
+  assert jax.grad(special.gammainc, 1)(1., 0.) == 1
+  assert jax.grad(jax.grad(special.gammainc, 1), 1)(2., 0.) == 1
+  assert_close([jax.grad(special.betainc, 2)(*p) for p in ((1., 3., 0.), (2.5, 1., 1.))], [3, 2.5])
+
+
+def test_complex_loggamma_far_to_the_left():
+  z = np.complex64([-70.5 + .25j, -70.5 - 3j, -300.25, -3e5 + 40j])
+  assert_close(special.loggamma(z), scipy.special.loggamma(np.complex128(z)), rtol=2e-6)
+  assert_close(jax.jacfwd(special.loggamma, holomorphic=True)(z[0]),
+               scipy.special.digamma(complex(z[0])), rtol=1e-5)
+
+
+def test_no_loop_runs_for_ever():
+  assert np.isfinite(special.loggamma(np.complex64(-1e12 + 1j)))
+  assert np.isnan(special.hyp2f1(-1e30, 1., 1., .5))
+  with jax.enable_x64():
+    assert_close(special.gammainc(1e30, 1e30), .5)
+
+
+def test_logaddexp_of_two_impossible_paths_has_a_finite_slope():
+  assert without_making_nan(jax.grad(jnp.logaddexp, (0, 1)), -inf, -inf) == (.5, .5)
+
+
+def test_logsumexp_ignores_what_a_zero_weight_masks():
+  a, b = np.float32([1, 2, 500, inf, np.nan]), np.float32([1, 1, 0, 0, 0])
+  in_a, in_w = jax.grad(lambda a, w: special.logsumexp(a, b=b * w), (0, 1))(a, np.ones(5, "f"))
+  want = np.float32([*scipy.special.softmax([1, 2]), 0, 0, 0])
+  assert_close((in_a, in_w), (want, want))
+
+
+def test_log_softmax_of_ties_and_of_a_masked_row():
+  x, where = np.float32([[3, 3, -1], [1, 2, 3]]), np.array([[True] * 3, [False] * 3])
+  got = without_making_nan(lambda x: jax.nn.log_softmax(x, where=where), x)
+  assert_close(got, np.stack([scipy.special.log_softmax(x[0]), np.full(3, -inf)]))
+
+
+def test_arguments_may_be_named():
+  assert_close(special.betainc(x=.25, b=3, a=2), scipy.special.betainc(2, 3, .25))
+  with pytest.raises(TypeError, match="'x'"):
+    special.gammainc(1.)
+
+
+def test_complex_arguments_are_refused():
+  with pytest.raises(ValueError, match="log_gammainc does not support complex"):
+    special.log_gammainc(1j, 1.)
