@@ -7,11 +7,12 @@ first order drop out exactly. Both forms share their logarithms.
 
 from __future__ import annotations
 
+import numpy as np
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import stirling
-from jax._src.scipy.kernels.elementary import LOG_2PI, log_and_excess, smallest
-from jax._src.scipy.kernels.pointwise import pointwise, quotient
+from jax._src.scipy.kernels.elementary import LOG_2PI, NEAR, log1p_excess, log_and_excess, smallest
+from jax._src.scipy.kernels.pointwise import derivative, pointwise, quotient
 from jax._src.typing import Array
 
 
@@ -19,15 +20,17 @@ from jax._src.typing import Array
 def _gamma(a: Array, x: Array) -> Array:
   large = a >= stirling.LARGE
   mean = jnp.where(large, a, stirling.LARGE)
-  u, d = x * (1 / mean), (x - mean) * (1 / mean)
-  centred = large & (u > smallest(x))
-  log, excess = log_and_excess(jnp.where(centred, u, x), jnp.where(centred, d, 1))
   at_mean = -(lax.log(mean) + LOG_2PI) / 2 - stirling.remainder(mean)
-  return jnp.where(centred, mean * excess - log + at_mean, (a - 1) * log - x - lax.lgamma(a))
+  centred = x > jnp.where(large, 2 * smallest(x) * mean, np.inf)  # Unless x / mean underflows.
+  log, d = lax.log(jnp.where(centred, x * (1 / mean), x)), (x - mean) * (1 / mean)
+  far = (a - 1) * log + jnp.where(centred, (mean - x) + at_mean, -lax.lgamma(a) - x)
+  near = jnp.abs(d) < jnp.where(large, NEAR, 0)
+  return jnp.where(near, mean * log1p_excess(d) - log + at_mean, far)
 
 
 # (a - 1) log(x) - x - lgamma(a)
-gamma_logpdf = pointwise(_gamma, None, lambda _, a, x: quotient(a - 1 - x, x))
+gamma_logpdf = pointwise(_gamma, lambda _, a, x: lax.log(x) - lax.digamma(a),
+                         lambda _, a, x: quotient(a - 1 - x, x))
 
 
 @api.jit
@@ -52,4 +55,7 @@ def _beta(a: Array, b: Array, x: Array) -> Array:
 
 
 beta_logpdf = pointwise(
-    _beta, None, None, lambda _, a, b, x: quotient(a - 1, x) - quotient(b - 1, 1 - x))
+    _beta,
+    lambda _, a, b, x: lax.log(x) - derivative(stirling.log_beta, 0)(a, b),
+    lambda _, a, b, x: lax.log1p(-x) - derivative(stirling.log_beta, 1)(a, b),
+    lambda _, a, b, x: quotient(a - 1, x) - quotient(b - 1, 1 - x))

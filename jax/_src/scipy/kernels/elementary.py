@@ -12,6 +12,7 @@ from jax._src.typing import Array
 
 LOG_2 = math.log(2)
 LOG_2PI = math.log(2 * math.pi)
+NEAR = .25  # The reach of our series.
 
 
 def epsilon(x: Array) -> float:
@@ -90,24 +91,25 @@ def log1p_square(x: Array) -> Array:
 
 def log_and_excess(u: Array, d: Array) -> tuple[Array, Array]:
   """log(u) and log(u) - d, where the caller knows d = u - 1 better than u tells it."""
-  near = jnp.abs(d) < .25
-  small = jnp.where(near, d, 0)
-  s = small / (2 + small)  # log(1 + d) = 2 atanh(s)
-  tail = horner(s * s, [2 / (2 * k + 3) for k in range(by_precision(d, 4, 10))])
-  excess = s * (s * s * tail - small)
-  log = lax.log(u)
-  return jnp.where(near, small + excess, log), jnp.where(near, excess, log - d)
+  near, excess, log = jnp.abs(d) < NEAR, log1p_excess(d), lax.log(u)
+  return jnp.where(near, d + excess, log), jnp.where(near, excess, log - d)
+
+
+def log1p_excess(d: Array) -> Array:
+  """log(1 + d) - d, for |d| < NEAR. It is finite for any d >= -1."""
+  s = d / (2 + d)  # log(1 + d) = 2 atanh(s)
+  return s * (horner(s * s, [0, *(2 / (2 * k + 3) for k in range(by_precision(d, 4, 10)))]) - d)
 
 
 def exp_excess(x: Array) -> Array:
   """exp(x) - 1 - x, for |x| up to a thousand."""
   series = horner(x, [0, 0, *(1 / math.factorial(k) for k in range(2, by_precision(x, 8, 14)))])
-  return lax.select(lax.abs(x) < .25, series, lax.exp(x) - 1 - x)
+  return lax.select(lax.abs(x) < NEAR, series, lax.exp(x) - 1 - x)
 
 
 def exprel(x: Array) -> Array:
   """(exp(x) - 1) / x, which is 1 at 0."""
-  near = jnp.abs(x) < .25
+  near = jnp.abs(x) < NEAR
   far = jnp.where(near, 1, x)
   series = horner(jnp.where(near, x, 0),
                   [1 / math.factorial(k + 1) for k in range(by_precision(x, 9, 15))])

@@ -46,7 +46,7 @@ def log_rising_shifted(z: Array, m: Array) -> Array:
 
 
 def log_beta(a: Array, b: Array) -> Array:
-  """betaln for positive arguments, at a fifth of its cost."""
+  """betaln for positive arguments, at a fraction of its cost."""
   small, large = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
   result = lax.lgamma(small) - log_rising_shifted(large, small)
   return jnp.where(small == 1, with_value(-lax.log(large), result), result)

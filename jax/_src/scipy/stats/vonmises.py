@@ -42,7 +42,7 @@ def _log_norm(kappa: Array) -> Array:
 
 
 def _logpdf(z: Array, kappa: Array) -> Array:
-  return -2 * lax.square(lax.sin(z / 2)) * kappa - _log_norm(kappa)
+  return -2 * lax.square(lax.sinpi(z / (2 * math.pi))) * kappa - _log_norm(kappa)
 
 
 @api.jit

@@ -41,10 +41,13 @@ class _Side(NamedTuple):
   smooth: bool
   expand: Callable[[Array], tuple[Array | float, Array]]
 
-  def locate(self, z: Array) -> tuple[Array, Array]:
+  def locate(self, z: Array, possible: Array) -> tuple[Array, Array]:
     """Where z is on this edge, and its distance: 0, but with a derivative."""
-    on_edge = self.exists & (z == self.end)
+    on_edge = self.exists & possible & (z == self.end)
     return on_edge, self.inward * (jnp.where(on_edge, z, self.end) - self.end)
+
+
+_Edges = list[tuple[_Side, Array, Array]]  # Each side, and what it says of the points.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,33 +70,35 @@ class Continuous(Distribution):
     # An invalid parameter makes z NaN, at no cost per point.
     offset = x - loc
     z = quotient(offset, jnp.where(defined, scale, nan_where(~defined, scale)))
-    if self.lower_edge:  # The division may have underflowed to -0.
-      z = jnp.where((offset < 0) & (domain.lower == 0) & defined, -1, z)
+    # The division may have underflowed to -0, which must not pass for an edge at 0.
+    edges = [(side, *side.locate(z, offset >= jnp.where(side.end == 0, side.end, -np.inf)))
+             for side in self._sides(domain, z)]
     if method.endswith("pdf"):
-      return self._density(method, z, domain, lax.log(jnp.where(defined, scale, 1)))
-    return self._tail(method, z, domain)
+      return self._density(method, z, edges, domain, lax.log(jnp.where(defined, scale, 1)))
+    return self._tail(method, z, edges, domain)
 
-  def _density(self, method: str, z: Array, domain: Admitted, log_scale: Array) -> Array:
+  def _density(self, method: str, z: Array, edges: _Edges, domain: Admitted,
+               log_scale: Array) -> Array:
     finish = exp if method == "pdf" else lambda log_density: log_density
     inside = _is_inside(z, domain)
     result = beyond(method, z, domain.upper)
-    for side in self._sides(domain, z):
-      on_edge, d = side.locate(z)
+    for side, on_edge, d in edges:
       if side.smooth:
         inside |= on_edge
         continue
       power, g = side.expand(d)
-      at_edge = (vanishing_power(d, power) * _bounded_exp(g - log_scale) if method == "pdf"
-                 else jnp.where(power == 0, g - log_scale, -np.inf))
-      at_edge = jnp.where((power < 0) & (log_scale < np.inf), np.inf, at_edge)
+      pole = (power < 0) & (log_scale < np.inf)
+      if method == "pdf":
+        at_edge = jnp.where(pole, np.inf, vanishing_power(d, power) * _bounded_exp(g - log_scale))
+      else:
+        at_edge = jnp.where(power == 0, g - log_scale, jnp.where(pole, np.inf, -np.inf))
       result = jnp.where(on_edge, at_edge, result)
     log_density = self.logpdf(jnp.where(inside, z, self._interior(domain)), *domain.shapes)
     return jnp.where(inside, finish(log_density - log_scale), result)
 
-  def _tail(self, method: str, z: Array, domain: Admitted) -> Array:
+  def _tail(self, method: str, z: Array, edges: _Edges, domain: Admitted) -> Array:
     result = beyond(method, z, domain.upper)
-    for side in self._sides(domain, z):
-      on_edge, d = side.locate(z)
+    for side, on_edge, d in edges:
       power, g = side.expand(d / 2)  # The midpoint rule gives the mass next to the edge.
       mass = d * vanishing_power(d / 2, power) * _bounded_exp(g)
       if method.endswith("cdf") == (side.inward > 0):
