@@ -13,7 +13,7 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 STOCK := .work/stock-$(BASE)
 ENV := .venv/ready-$(BACKEND)
 
-.PHONY: help wheel install demo test test-install test-sweep test-upstream benchmark lint lock rebase pins clean
+.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream benchmark lint lock rebase pins clean
 .DELETE_ON_ERROR:
 
 help:
@@ -54,6 +54,9 @@ test-install: install  ## install with pip and uv, by every route
 
 test-sweep: install  ## run many more random programs: [COUNT=500]
 	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/shard_map/random_programs_test.py
+
+test-numerics: install  ## cross every function of the numerics table with every check
+	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics $(ARGS)
 
 test-upstream: install  ## compare upstream's tests: CHECKOUT=path [FILES="checkify_test ..."]
 	@test -n "$(CHECKOUT)" || { echo "error: name a checkout of upstream's repository: make test-upstream CHECKOUT=path" >&2; exit 1; }

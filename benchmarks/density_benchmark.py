@@ -46,7 +46,8 @@ def measure_one(name: str) -> Figures:
     args = x, *(jnp.full(shape, p, np.float32) for p in parameters)
     for kind, g in (("value", f), ("gradient", gradient)):
       figures[kind + suffix] = side_by_side.best_seconds(functools.partial(jax.jit(g), *args), 7)
-  for kind, g, few in (("eager", f, x[:FEW]), ("SciPy", log_density(scipy.stats, name), draws[:FEW])):
+  calls = {"eager": (f, x[:FEW]), "SciPy": (log_density(scipy.stats, name), draws[:FEW])}
+  for kind, (g, few) in calls.items():
     figures[kind] = side_by_side.best_seconds(functools.partial(g, few, *parameters), 50)
   return figures
 

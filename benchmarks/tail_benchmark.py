@@ -51,7 +51,8 @@ def errors(library: object, panel: Panel) -> list[float]:
   family, method = panel.function.split(".")
   with np.errstate(all="ignore"), jax.enable_x64(), mp.workdps(50):
     values = np.asarray(getattr(getattr(library, family), method)(*panel.arguments(panel.points)))
-    found = [float(abs(float(y) / panel.exact(mp.mpf(x)) - 1)) for x, y in zip(panel.points, values)]
+    found = [float(abs(float(y) / panel.exact(mp.mpf(x)) - 1))
+             for x, y in zip(panel.points, values)]
   return [min(max(error, BEST), WORST) if math.isfinite(error) else WORST for error in found]
 
 
@@ -64,8 +65,9 @@ def report(stock: Figures, fork: Figures) -> None:
   figure = matplotlib.figure.Figure(figsize=(10, 5.5), layout="constrained")
   print(f"{'largest relative error':32}{'stock':>10}{'SciPy':>10}{'fork':>10}")
   for axes, panel in zip(figure.subplots(2, 3, sharey=True).flat, PANELS):
-    curve = lambda side, panel=panel: [side[f"{panel.function} {i}"] for i in range(len(panel.points))]
-    curves = {"stock JAX": curve(stock), "SciPy": errors(scipy.stats, panel), "this fork": curve(fork)}
+    names = [f"{panel.function} {i}" for i in range(len(panel.points))]
+    curves = {"stock JAX": [stock[name] for name in names], "SciPy": errors(scipy.stats, panel),
+              "this fork": [fork[name] for name in names]}
     for (label, values), style in zip(curves.items(), ("-", "--", "-")):
       axes.loglog(panel.points, values, style, label=label)
     axes.set(title=panel.function + panel.call, xlabel="x")

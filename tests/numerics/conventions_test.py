@@ -10,9 +10,10 @@ import pytest
 import scipy.stats
 from jax.experimental import jet
 from jax.scipy import stats
-from numerics.distributions import log_choose
 
-from helpers import assert_close, without_making_nan
+from helpers import assert_close
+from numerics.distributions import log_choose
+from numerics.leaks import without_leaks
 
 inf = np.inf
 
@@ -60,9 +61,9 @@ def test_bernoulli_quantile_at_zero_is_stocks():
 
 
 def test_infinite_shapes_give_the_limit():
-  f = lambda big: [stats.beta.cdf(.5, big, 2.), stats.pareto.sf(1.5, big), stats.poisson.cdf(3, big),
-                   stats.gennorm.pdf(.5, big), stats.t.cdf(1., big)]
-  assert_close(without_making_nan(f, inf), [0, 0, 0, .5, scipy.stats.norm.cdf(1)])
+  f = lambda big: [stats.beta.cdf(.5, big, 2.), stats.pareto.sf(1.5, big),
+                   stats.poisson.cdf(3, big), stats.gennorm.pdf(.5, big), stats.t.cdf(1., big)]
+  assert_close(without_leaks(f, inf), [0, 0, 0, .5, scipy.stats.norm.cdf(1)])
 
 
 def test_counts_beyond_32_bits():

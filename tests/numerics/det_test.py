@@ -5,16 +5,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from helpers import assert_close, mesh, without_making_nan
+from helpers import assert_close, mesh
+from numerics.leaks import without_leaks
 
 
 def of_every_rank(n, dtype=np.float32):
   """Integer matrices, some with a first column of zeros, which LU cannot pivot around."""
   rng = np.random.default_rng(n)
-  draw = lambda *shape: rng.integers(-2, 3, shape) + (dtype == np.complex64) * rng.integers(-1, 2, shape) * 1j
+  unit = 1j if dtype == np.complex64 else 0
+  draw = lambda *shape: rng.integers(-2, 3, shape) + unit * rng.integers(-1, 2, shape)
   stack = np.array([draw(n, rank) @ draw(rank, n) for rank in range(n + 1) for _ in range(2)])
   stack[::2, :, 0] = 0
-  return (stack if dtype == np.complex64 else stack.real).astype(dtype)
+  return stack.astype(dtype)
 
 
 def cofactors(a):
@@ -38,7 +40,13 @@ def size(a, power):
 def test_gradient_is_the_cofactor_matrix(n, dtype):
   a = of_every_rank(n, dtype)
   gradient = jax.vmap(jax.grad(jnp.linalg.det, holomorphic=dtype == np.complex64))
-  assert_close_in_norm(without_making_nan(gradient, a), cofactors(a), size(a, n - 1))
+  assert_close_in_norm(jax.jit(gradient)(a), cofactors(a), size(a, n - 1))
+
+
+def test_gradient_makes_no_nan():
+  a = of_every_rank(4)
+  gradient = jax.grad(lambda a: jnp.linalg.det(a).sum())
+  assert_close_in_norm(without_leaks(gradient, a), cofactors(a), size(a, 3))
 
 
 @pytest.mark.parametrize("n", [3, 6])
@@ -48,7 +56,8 @@ def test_derivatives_to_third_order(n):
   characteristic = np.array([np.poly(-matrix.astype(float)).real for matrix in a])
   for order, factorial in ((1, 1), (2, 2), (3, 6)):
     f = jax.jacfwd(f)
-    assert_close_in_norm(jax.jit(f)(0.) / factorial, characteristic[:, n - order], 20 * size(a, n - order))
+    assert_close_in_norm(jax.jit(f)(0.) / factorial, characteristic[:, n - order],
+                         20 * size(a, n - order))
 
 
 def test_badly_scaled_matrix():

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import mpmath as mp
 import scipy.stats
+
 from numerics.row import Row
 
 inf, nan = math.inf, math.nan
@@ -99,7 +100,8 @@ FAMILIES = [
            lambda z: -mp.expm1(-mp.exp(-z)), [(-1.3,), (2.9,)], [(-4,), (-30,), (40,), (900,)]),
     Family("gumbel_l", lambda z: z - mp.exp(z), lambda z: -mp.expm1(-mp.exp(z)),
            lambda z: mp.exp(-mp.exp(z)), [(1.3,), (-2.9,)], [(4,), (30,), (-40,), (-900,)]),
-    Family("t", lambda z, n: -log_beta(n / 2, .5) - mp.log(n) / 2 - (n + 1) / 2 * mp.log1p(z * z / n),
+    Family("t",
+           lambda z, n: -log_beta(n / 2, .5) - mp.log(n) / 2 - (n + 1) / 2 * mp.log1p(z * z / n),
            symmetric(lambda z, n: beta_lower(n / 2, mp.mpf(.5), n / (n + z * z)) / 2), None,
            [(-1.3, 3.5), (4, .75), (2 ** -14, 6)], [(-2e3, 7), (1e30, 2.5), (9, 400), (3, 1e9)],
            corners=[(1,), (inf,)], invalid=[(0,), (-2,)], slow=True),
@@ -166,7 +168,8 @@ FAMILIES = [
            lambda k, n, a, b: beta_binomial_cdf(n - k - 1, n, b, a),
            [(2, 7, .75, 2.5), (25, 30, 12, 14)],
            [(2, 400, 90, 3), (3000, 10**4, 2.5, 3), (3900, 8000, 5e3, 4e3), (600, 5000, 1e-4, .5)],
-           corners=[(4, 1, 1), (0, 2, 3)], invalid=[(-1, 1, 1), (4, 0, 1)], integers=(1,), slow=True),
+           corners=[(4, 1, 1), (0, 2, 3)], invalid=[(-1, 1, 1), (4, 0, 1)], integers=(1,),
+           slow=True),
 ]
 
 
@@ -227,7 +230,8 @@ def _row(family, method):
     flat = [placed(z, *shapes) for z in (ends(shapes)[0] - 2, ends(shapes)[1] + 2)
             if family.name != "vonmises" or method.endswith("pdf")]
   good = ordinary[0]
-  corners = () if inverse and family.name == "geom" else family.corners  # SciPy's is off the support.
+  # At p = 1, SciPy's geometric quantile is 0, which is off the support.
+  corners = () if inverse and family.name == "geom" else family.corners
   edges = [placed(z, *s) for s in (shapes, *corners) for z in variates(s)]
   undefined = [placed(z, *s) for s in family.invalid for z in (-2, .5)]
   undefined += [(*good[:i], nan, *good[i + 1:]) for i in range(len(good))]

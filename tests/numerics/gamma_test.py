@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import mpmath
 import numpy as np
+import pytest
 import scipy.stats
-from absl.testing import parameterized
 from jax.scipy.stats import gamma
 
 from helpers import assert_close, data, mesh, report, without_making_nan
@@ -34,8 +34,11 @@ def test_likelihood_with_points_off_the_support():
   assert_close(np.array(slopes)[:, 1:], np.zeros((2, 3)), atol=0)
 
 
-@parameterized.named_parameters((method, method) for method in METHODS)
-class MethodTest(parameterized.TestCase):
+# The tails hold a quadrature, whose checked derivatives compile for long.
+@pytest.mark.parametrize("method", [
+    pytest.param(method, marks=() if method.endswith("pdf") else pytest.mark.sweep)
+    for method in METHODS])
+class TestMethod:
 
   def test_values_inside_on_the_edge_and_below(self, method):
     args = grid([-3, .5, .75, 2, 9], [.3, 1, 2, 6.5], [.5], [.5, 3])
@@ -61,7 +64,7 @@ class MethodTest(parameterized.TestCase):
     args = grid([1], [.5, 1, 1.5, 2, 3], [1], [2])
     for mode in (jax.jacfwd, jax.jacrev):
       slopes = jax.vmap(mode(getattr(gamma, method), ALL_ARGUMENTS))
-      self.assertTrue(np.isfinite(without_making_nan(slopes, *args)).all())
+      assert np.isfinite(without_making_nan(slopes, *args)).all()
 
   def test_derivatives_inside_are_mpmaths(self, method):
     def exact(x, a, loc, scale):
@@ -80,10 +83,10 @@ class MethodTest(parameterized.TestCase):
   def test_nan_arguments_and_invalid_parameters_give_nan(self, method):
     rest = [(0, 0, 1), (-1.5, 0, 1), (2, 0, 0), (2, 0, -1), (nan, 0, 1), (2, nan, 1), (2, 0, nan)]
     points = [(x, *tail) for x in (-1, 0, 1, inf) for tail in rest] + [(nan, 2, 0, 1)]
-    self.assertTrue(np.isnan(getattr(gamma, method)(*np.float32(points).T)).all())
+    assert np.isnan(getattr(gamma, method)(*np.float32(points).T)).all()
 
   def test_checkify_reports_an_invalid_parameter(self, method):
-    self.assertIn("nan generated", report(getattr(gamma, method), 1., -2.))
+    assert "nan generated" in report(getattr(gamma, method), 1., -2.)
 
   def test_masked_missing_data_leaves_the_gradient_alone(self, method):
     def slope(x):
@@ -96,8 +99,8 @@ class MethodTest(parameterized.TestCase):
     f = getattr(gamma, method)
     for dtype in (jnp.bfloat16, jnp.float16, jnp.float32):
       got = jax.eval_shape(f, jnp.ones((2, 1), dtype), jnp.ones(3, dtype))
-      self.assertEqual((got.shape, got.dtype), ((2, 3), dtype))
-    self.assertTrue(f(1., 2.).weak_type)
+      assert (got.shape, got.dtype) == ((2, 3), dtype)
+    assert f(1., 2.).weak_type
 
   def test_under_shard_map(self, method):
     f = jax.shard_map(getattr(gamma, method), mesh=mesh(i=4),

@@ -8,9 +8,10 @@ import numpy as np
 from jax.extend.core import Literal
 
 
-def without_leaks(f):
-  """`f`, for inputs free of NaN. It fails if a primitive makes one."""
-  return lambda *args: _run(jax.make_jaxpr(f)(*args), args)[0]
+def without_leaks(f, *args):
+  """Returns `f(*args)`, and fails if a primitive makes a NaN from operands that hold none."""
+  jaxpr, shapes = jax.make_jaxpr(f, return_shape=True)(*args)
+  return jax.tree.unflatten(jax.tree.structure(shapes), _run(jaxpr, args))
 
 
 def _run(closed, args):

@@ -8,7 +8,6 @@ import jax
 import jax.scipy.stats
 import numpy as np
 import pytest
-from numerics.row import quickly_compiled
 
 from helpers import assert_close
 
@@ -30,7 +29,7 @@ DISCRETE = {
 def around_the_quantile(name):
   family = getattr(jax.scipy.stats, name)
 
-  @quickly_compiled
+  @jax.jit
   def evaluate(q, *shapes):
     x = family.ppf(q, *shapes)
     cdf, slope = jax.value_and_grad(family.cdf)(x, *shapes)

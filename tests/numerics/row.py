@@ -52,7 +52,3 @@ def on_points(f, points, dtype):
     batches = [np.asarray(f(*batch.T)) for batch in np.split(padded, len(padded) // LANES)]
   assert batches[0].dtype == dtype
   return np.concatenate(batches, axis=-1)[..., :len(points)].astype(np.float64)
-
-
-def quickly_compiled(f):
-  return jax.jit(f, compiler_options={"xla_backend_optimization_level": 0})

@@ -5,7 +5,8 @@ import pytest
 import scipy.stats
 from jax.scipy.stats import dirichlet, multinomial
 
-from helpers import assert_close, without_making_nan
+from helpers import assert_close
+from numerics.leaks import without_leaks
 
 inf, nan = np.inf, np.nan
 
@@ -15,7 +16,7 @@ inf, nan = np.inf, np.nan
     ([0, .25, .75], [2, 2, 3]), ([.25, .25, .5], [1e6, 1.001e6, 2e6])])
 def test_dirichlet_values(x, alpha):
   for method in ("logpdf", "pdf"):
-    got = without_making_nan(getattr(dirichlet, method), np.float32(x), np.float32(alpha))
+    got = without_leaks(getattr(dirichlet, method), np.float32(x), np.float32(alpha))
     assert_close(got, getattr(scipy.stats.dirichlet, method)(x, alpha), rtol=1e-4)
 
 
@@ -25,7 +26,7 @@ def test_dirichlet_values(x, alpha):
     ([10**6, 1_001_000, 1_999_000], 4 * 10**6, [.25, .25, .5])])
 def test_multinomial_values(x, n, p):
   for method in ("logpmf", "pmf"):
-    got = without_making_nan(getattr(multinomial, method), np.int32(x), n, np.float32(p))
+    got = without_leaks(getattr(multinomial, method), np.int32(x), n, np.float32(p))
     assert_close(got, getattr(scipy.stats.multinomial, method)(x, n, p), rtol=1e-4, atol=1e-12)
 
 
@@ -33,7 +34,7 @@ def test_off_the_simplex_and_invalid_parameters():
   x = np.float32([[-.5, 1.5], [.5, .25], [inf, 0], [nan, .5]]).T
   assert_close(dirichlet.logpdf(x, np.float32([2, 3])), np.float32([-inf, -inf, -inf, nan]))
   slope = jax.grad(lambda x, alpha: dirichlet.pdf(x, alpha).sum(), (0, 1))
-  assert not any(g.any() for g in without_making_nan(slope, x[:, :3], np.float32([2, 3])))
+  assert not any(g.any() for g in without_leaks(slope, x[:, :3], np.float32([2, 3])))
   assert np.isnan(dirichlet.pdf(np.float32([.5, .5]), np.float32([-1.5, 3])))
   assert np.isnan(multinomial.pmf(np.int32([0, 2]), 2, np.float32([-.5, 1.5])))
 

@@ -8,6 +8,7 @@ import mpmath as mp
 import numpy as np
 import scipy.special as sp
 import scipy.stats
+
 from numerics.distributions import beta_lower, gamma_lower, gamma_upper, log_beta
 from numerics.row import Row
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import scipy.special
 from jax.scipy import special
-from numerics.distributions import gamma_lower
 
-from helpers import assert_close, without_making_nan
+from helpers import assert_close
+from numerics.distributions import gamma_lower
+from numerics.leaks import without_leaks
 
 inf = np.inf
 
@@ -39,7 +40,7 @@ def test_gamma_inverses_have_a_curvature_in_reverse_mode():
 
 def test_product_of_gammainc_and_gamma_in_log_space():
   lower = lambda a: jnp.exp(special.log_gammainc(a, 1.5) + special.gammaln(a))
-  value, slope = without_making_nan(jax.value_and_grad(lower), 60.)
+  value, slope = without_leaks(jax.value_and_grad(lower), 60.)
   exact = lambda a: mp.gammainc(a, 0, 1.5)
   assert_close((value, slope), (float(exact(60)), float(mp.diff(exact, 60))), rtol=1e-4)
 
@@ -65,7 +66,7 @@ def test_no_loop_runs_for_ever():
 
 
 def test_logaddexp_of_two_impossible_paths_has_a_finite_slope():
-  assert without_making_nan(jax.grad(jnp.logaddexp, (0, 1)), -inf, -inf) == (.5, .5)
+  assert without_leaks(jax.grad(jnp.logaddexp, (0, 1)), -inf, -inf) == (.5, .5)
 
 
 def test_logsumexp_ignores_what_a_zero_weight_masks():
@@ -77,7 +78,7 @@ def test_logsumexp_ignores_what_a_zero_weight_masks():
 
 def test_log_softmax_of_ties_and_of_a_masked_row():
   x, where = np.float32([[3, 3, -1], [1, 2, 3]]), np.array([[True] * 3, [False] * 3])
-  got = without_making_nan(lambda x: jax.nn.log_softmax(x, where=where), x)
+  got = without_leaks(lambda x: jax.nn.log_softmax(x, where=where), x)
   assert_close(got, np.stack([scipy.special.log_softmax(x[0]), np.full(3, -inf)]))
 
 

@@ -3,16 +3,18 @@
 `make test-numerics` adds the checks marked `sweep`, which compile for minutes.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 import pytest
-from numerics import distributions, special_functions
-from numerics.leaks import without_leaks
-from numerics.row import on_points, quickly_compiled, single
 
 from helpers import mesh
+from numerics import distributions, special_functions
+from numerics.leaks import without_leaks
+from numerics.row import on_points, single
 
 ROWS = [*distributions.ROWS, *special_functions.ROWS]
 DIFFERENTIABLE = [row for row in ROWS if row.free]
@@ -49,7 +51,7 @@ def all_points(row):
 
 
 def check_values(row, dtype):
-  f = quickly_compiled(row.function)
+  f = jax.jit(row.function)
   points = single([*row.ordinary, *row.edges, *row.flat])
   want = scipy_values(row, points)
   if method(row) in DENSITIES:  # At infinity SciPy is sometimes NaN, and we give the limit.
@@ -65,7 +67,7 @@ def check_values(row, dtype):
 
   points = all_points(row)
   clean = ~np.isnan(on_points(f, points, dtype)) & ~np.isnan(points).any(1)
-  on_points(without_leaks(row.function), points[clean], dtype)
+  on_points(functools.partial(without_leaks, row.function), points[clean], dtype)
 
 
 def of_free_arguments(row, args):
@@ -100,7 +102,7 @@ def test_values_in_double_precision(row):
 
 @rows(quick=lambda row: method(row) in (None, "logpdf", "logpmf"), among=DIFFERENTIABLE)
 def test_derivatives(row):
-  @quickly_compiled
+  @jax.jit
   def slopes(*args):
     f, free = of_free_arguments(row, args)
     forward = jax.jvp(f, free, tuple(map(jnp.ones_like, free)))
@@ -127,7 +129,7 @@ def test_second_derivatives(row):
   direction = np.zeros(len(row.ordinary[0]))
   direction[row.free] = [1, -.5, .75, .25, -1.25][:len(row.free)]
 
-  @quickly_compiled
+  @jax.jit
   def curvature(*args):
     f, free = of_free_arguments(row, args)
     along = lambda g: lambda *free: direction[row.free] @ reverse_slopes(g, *free)
@@ -148,6 +150,6 @@ def test_under_transformations(row):
   sharded = jax.shard_map(jax.vmap(jax.vmap(f)), mesh=mesh(i=4), in_specs=jax.P("i"),
                           out_specs=jax.P("i"))
   with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-    got = quickly_compiled(sharded)(x)
+    got = jax.jit(sharded)(x)
   want = scipy_values(row, single(row.ordinary[:1]))[0]
   np.testing.assert_allclose(got, np.full(x.shape, want), rtol=1e-4, atol=1e-6)

@@ -21,7 +21,7 @@ from jax._src.typing import Array
 
 traceback_util.register_exclusion(__file__)
 
-_State = tuple[Array, ...]
+_State = tuple[Array, Array, Array, Array, Array, Array]
 
 
 def _polynomial(a: Array) -> Array:
@@ -54,29 +54,32 @@ def _pivots(a: Array) -> tuple[Array, Array, Array]:
   n = a.shape[-1]
   lu, _, rows = lax_linalg.lu(a)
   pivots = jnp.abs(lu.diagonal(axis1=-2, axis2=-1))
-  tolerance = float(dtypes.finfo(a.dtype).eps) ** .25
-  weak = (pivots <= tolerance * jnp.abs(a).max(-2))[..., :-3].any(-1)
+  eps = float(dtypes.finfo(a.dtype).eps)
+  weak = (pivots <= eps ** .25 * jnp.abs(a).max(-2))[..., :-3].any(-1)
   index = lax.broadcasted_iota(rows.dtype, rows.shape, rows.ndim - 1)
 
   def eliminate(state: _State) -> _State:
     """One step with complete pivoting. Used rows and columns are zeroed, not moved."""
-    k, rest, row_steps, column_steps, singular = state
+    k, rest, noise, row_steps, column_steps, singular = state
     size = jnp.abs(rest)
     in_row = index == jnp.argmax(size.max(-1), -1, keepdims=True).astype(index.dtype)
     row = jnp.where(in_row[..., None], rest, 0).sum(-2)
     in_column = index == jnp.argmax(jnp.abs(row), -1, keepdims=True).astype(index.dtype)
     column = jnp.where(in_column[..., None, :], rest, 0).sum(-1)
     pivot = jnp.where(in_column, row, 0).sum(-1, keepdims=True)
-    rest -= (column / jnp.where(pivot == 0, 1, pivot))[..., None] * row[..., None, :]
-    return (k + 1, jnp.where(in_row[..., None] | in_column[..., None, :], 0, rest),
+    update = (column / jnp.where(pivot == 0, 1, pivot))[..., None] * row[..., None, :]
+    # What is left of a cancellation is 0. As a pivot, its powers would overflow.
+    rest, noise = rest - update, noise + 4 * eps * jnp.abs(update)
+    spent = in_row[..., None] | in_column[..., None, :] | (jnp.abs(rest) < noise)
+    return (k + 1, jnp.where(spent, 0, rest), noise,
             jnp.where(in_row, k, row_steps), jnp.where(in_column, k, column_steps),
             singular | (pivot[..., 0] == 0))
 
   # A loop of no steps, unlike a cond, is skipped under vmap too.
   steps = jnp.where(weak.any(), n - 3, 0).astype(index.dtype)
-  _, _, row_steps, column_steps, singular = lax.while_loop(
+  *_, row_steps, column_steps, singular = lax.while_loop(
       lambda state: state[0] < steps, eliminate,
-      (jnp.zeros_like(steps), a, index + n, index + n, jnp.zeros_like(weak)))
+      (jnp.zeros_like(steps), a, jnp.zeros_like(a.real), index + n, index + n, jnp.zeros_like(weak)))
   by_step = lambda steps, otherwise: jnp.where(
       weak[..., None], jnp.argsort(steps, -1).astype(index.dtype), otherwise)
   return by_step(row_steps, rows), by_step(column_steps, index), weak & singular

@@ -65,7 +65,7 @@ quotient: Formula = pointwise(
     lambda answer, x, y: -quotient(answer, y))
 
 
-def with_value(value: ArrayLike, like: Array) -> Array:
+def with_value(value: Array | float, like: Array) -> Array:
   """`value`, with the derivatives of the finite `like`."""
   return lax.stop_gradient(value) + (like - lax.stop_gradient(like))
 

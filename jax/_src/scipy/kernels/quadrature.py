@@ -29,7 +29,7 @@ def decay(exponent: Formula, parameters: Sequence[Array], slope: Array, curvatur
     The width of the stretch that matters, and the integrand's mean over it.
   """
   depth = 2 - math.log(epsilon(slope))
-  slope, curvature, end, *fixed = lax.stop_gradient((slope, curvature, limit, *parameters))
+  slope, curvature, end, fixed = lax.stop_gradient((slope, curvature, limit, parameters))
   guess = depth / jnp.maximum(slope, math.sqrt(depth / 2) * lax.sqrt(curvature))
 
   def narrow(width: Array, factor: Array) -> tuple[Array, None]:
@@ -37,7 +37,7 @@ def decay(exponent: Formula, parameters: Sequence[Array], slope: Array, curvatur
     return jnp.where(exponent(trial, *fixed) >= depth, trial, width), None
 
   factors = 2 ** -(2. ** np.arange(1, -5, -1))
-  width, _ = lax.scan(narrow, jnp.minimum(4 * guess, end), factors.astype(slope.dtype))
+  width, _ = lax.scan(narrow, jnp.minimum(4 * guess, end), jnp.asarray(factors, slope.dtype))
   width = jnp.where(width >= end, limit, width)
 
   def add(total: Array, point: tuple[Array, Array]) -> tuple[Array, None]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jax._src import api, lax, traceback_util
@@ -23,7 +24,7 @@ from jax._src.typing import Array
 traceback_util.register_exclusion(__file__)
 
 _MAX_TERMS = 100_000  # A series that needs more gives NaN.
-_State = tuple[Array, ...]
+_State = tuple[Any, ...]
 
 
 def _series(tops: Sequence[Array], bottom: Array, x: Array) -> tuple[Array, Array, Array]:

@@ -31,8 +31,8 @@ def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
 
 _POISSON = guard.Discrete(
     name="poisson", valid=lambda mu: mu >= 0, stand_in=(1.,),
-    support=lambda mu: (jnp.where(mu == np.inf, np.inf, lax.full_like(mu, 0)), np.inf), collapse=_collapse,
-    logpmf=lambda k, mu: gamma_logpdf(k + 1, mu), log_tails=_log_tails)
+    support=lambda mu: (jnp.where(mu == np.inf, np.inf, lax.full_like(mu, 0)), np.inf),
+    collapse=_collapse, logpmf=lambda k, mu: gamma_logpdf(k + 1, mu), log_tails=_log_tails)
 
 
 @_POISSON.describe
