@@ -1,9 +1,22 @@
-"""Extensions of checkify, one module for each kind of rule.
+"""checkify's interpreter and rules.
 
-Each module registers itself when the manifest imports it.
+  tracing, lanes, modes   mark and reshape the program while it is traced for checkify
+  interpreter, replay     evaluate a jaxpr with checks: exactly, or screened and replayed
+  flow                    what is known of each value, and where a NaN in it must surface
+  errors, probes          combine error values, and test arrays
+  nans, division, strict  rules for arithmetic
+  indexing                rules for gathers, scatters, slices and refs
+  safe                    the primitives that need no rule, and why
+  calls, control_flow, custom_rules, sharding   rules for primitives that hold jaxprs
+  library                 library functions that are judged by their result
+  autodiff                keeps checks alive when a loop is differentiated
+
 A rule in `checkify.error_checks` has the form
 
   rule(ctx, error, enabled_errors, *operands, **params) -> (error, outputs)
 
 and returns just the outputs that the primitive would have.
+
+`tracing`, `lanes`, `modes` and `autodiff` load with JAX. The others load with checkify,
+while it is half initialised, so they look its names up only when called.
 """

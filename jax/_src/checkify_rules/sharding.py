@@ -1,28 +1,57 @@
-"""Inside `shard_map`, an error that enters a branch or loop varies over all axes.
+"""Checks inside `shard_map`, and so inside `pmap`.
 
-Any device may fail alone in there, and the error's type must be the same on entry
-and on exit, and in every branch:
+Each device starts from an empty error. Their errors leave stacked, and join the
+caller's as one report that lists the devices:
 
-  checkify.checkify(jax.shard_map(lambda xs: lax.map(checked_step, xs), ...))
+  at mapped index 2: division by zero
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Set
+import dataclasses
 from typing import Any
 
-from jax._src import mesh, traceback_util
-from jax._src.varying import casts, fallback
+from jax._src import checkify, config, flattree, shard_map, traceback_util, tree_util
+from jax._src import mesh as mesh_lib
+from jax._src.checkify_rules import errors, interpreter, probes
+from jax._src.checkify_rules.errors import Enabled
+from jax._src.checkify_rules.interpreter import Context, Result
+from jax._src.lax import lax
+from jax._src.partition_spec import PartitionSpec
+from jax._src.varying import casts
 
 traceback_util.register_exclusion(__file__)
 
 
-def varying_placeholders(stock: Callable[..., Any]) -> Callable[..., Any]:
-  @functools.wraps(stock)
-  def _add_placeholder_effects(self: Any, effects: Set[Any]) -> Any:
-    error = stock(self, effects)
-    if effects and casts.automatic() and fallback.use_sound_type("checkify"):
-      return casts.vary_tree(error, frozenset(mesh.get_abstract_mesh().manual_axes))
-    return error
-  return _add_placeholder_effects
+def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                    **params: Any) -> Result:
+  primitive, jaxpr = shard_map.shard_map_p, params["jaxpr"]
+  bind_params = primitive.get_bind_params(params)
+  if interpreter.has_nothing_to_check(enabled, jaxpr):
+    return error, list(primitive.bind(*operands, **bind_params))
+
+  mesh, axes, check_vma = params["mesh"], params["newly_manual_axes"], params["check_vma"]
+  with (shard_map._extend_axis_env(mesh, axes), config._check_vma(check_vma),
+        mesh_lib.use_abstract_mesh(shard_map._as_manual_mesh(mesh, axes))):
+    checked = interpreter.checked(jaxpr, ctx.mode, enabled, list(map(ctx.flow.facts, operands)))
+  by_device = PartitionSpec(tuple(name for name in mesh.axis_names if name in axes) or None)
+  out_specs = (*params["out_specs"], *[by_device] * checked.num_leaves)
+
+  def body(*args: Any) -> Any:
+    inner, outs = checked(*args)
+    leaves = [lax.expand_dims(casts.vary(x, axes if check_vma else casts.NO_AXES), [0])
+              for x in tree_util.tree_leaves(inner)]
+    return flattree.flatten([*outs, *leaves]).with_aux(out_specs)
+
+  debug_info = jaxpr.debug_info.with_unknown_names()
+  stacked, outs = checked.split(list(primitive.bind(
+      *operands, **dict(bind_params, subfuns=(body,), debug_info=debug_info))))
+  # Without check_vma, a result may come from one device and lose the others' NaNs.
+  ctx.flow.follow(dataclasses.replace(checked.summary, fates=(0,) * len(operands)), operands, outs)
+  if not stacked._pred:
+    return error, outs
+  failed = probes.any_of(errors.has_failed(stacked))
+  return errors.assert_func(ctx, error, failed,
+                            errors.DeviceErrors(checkify.get_traceback(), stacked)), outs
+
+checkify.error_checks[shard_map.shard_map_p] = _shard_map_rule

@@ -1,0 +1,153 @@
+"""Checks inside `cond`, `scan` and `while_loop`.
+
+Each branch or step starts from an empty error. A loop carries the error of the first
+step that failed, and runs on to its end, so that its results do not change.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import checkify, core, flattree, traceback_util, tree_util, util
+from jax._src.checkify_rules import errors, flow, interpreter, probes
+from jax._src.checkify_rules.errors import Enabled
+from jax._src.checkify_rules.interpreter import Context, Result
+from jax._src.lax import lax
+from jax._src.lax.control_flow import conditionals, loops
+from jax._src.varying import casts
+
+traceback_util.register_exclusion(__file__)
+
+
+def _cond_rule(ctx: Context, error: checkify.Error, enabled: Enabled, index: Any, *operands: Any,
+               branches: Sequence[core.Jaxpr], **params: Any) -> Result:
+  if interpreter.has_nothing_to_check(enabled, *branches):
+    return error, conditionals.cond_p.bind(index, *operands, branches=branches, **params)
+  checked = [interpreter.checked_call(ctx, enabled, branch, operands) for branch in branches]
+  # The branches share slots, and each gets its own range of codes.
+  offsets = np.cumsum([0, *(errors.count_codes(each.error_type) for each in checked)]).tolist()
+  type_ = errors.common_type([each.error_type for each in checked], casts.of(index))._replace(
+      _metadata={code + offset: tree for each, offset in zip(checked, offsets)
+                 for code, tree in each.error_type._metadata.items()})
+
+  def run(branch: interpreter.Checked, offset: int, *args: Any) -> list[Any]:
+    inner, outs = branch(*args)
+    codes = {effect: lax.add(code, np.int32(offset)) for effect, code in inner._code.items()}
+    return [*outs, *errors.leaves_as(type_, inner._replace(_code=codes))]
+
+  new_branches = tuple(probes.trace_like(each.jaxpr, functools.partial(run, each, offset))
+                       for each, offset in zip(checked, offsets))
+  summaries = [each.summary for each in checked]
+  summary = flow.Summary(
+      tuple(functools.reduce(operator.and_, each) for each in zip(*(s.fates for s in summaries))),
+      tuple(map(flow.common, zip(*(s.facts for s in summaries)))),
+      functools.reduce(operator.or_, (s.untested for s in summaries)))
+  results = conditionals.cond_p.bind(index, *operands, branches=new_branches, **params)
+  return interpreter.Checked(new_branches[0], type_, summary).finish(ctx, error, operands, results)
+
+checkify.error_checks[conditionals.cond_p] = _cond_rule
+
+
+def _checked_step(ctx: Context, enabled: Enabled, step: core.Jaxpr, operands: Sequence[Any],
+                  carry: range) -> interpreter.Checked:
+  """`carry` holds the positions of the inputs that the step's first outputs feed."""
+  facts = [flow.Facts.NONE if i in carry else ctx.flow.facts(x) for i, x in enumerate(operands)]
+  feeds = (*carry, *[None] * (len(step.outvars) - len(carry)))
+  checked = interpreter.checked(step, ctx.mode, enabled, facts, feeds)
+  out_facts = [known if feed is None else flow.common([known, ctx.flow.facts(operands[feed])])
+               for known, feed in zip(checked.summary.facts, feeds)]
+  return dataclasses.replace(checked, summary=dataclasses.replace(checked.summary,
+                                                                  facts=tuple(out_facts)))
+
+
+def _scan_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+               jaxpr: core.Jaxpr, ft_in: Any, ft_out: Any, **params: Any) -> Result:
+  length = params["length"]
+  if interpreter.has_nothing_to_check(enabled, jaxpr):
+    return error, loops.scan_p.bind(*operands, jaxpr=jaxpr, ft_in=ft_in, ft_out=ft_out, **params)
+  consts_tree, carry_tree, xs_tree = ft_in.unpack()
+  start, stop = len(consts_tree), len(consts_tree) + len(carry_tree)
+  checked = _checked_step(ctx, enabled, jaxpr, operands, range(start, stop))
+  type_ = errors.common_type([checked.error_type], casts.NO_AXES)
+  avals = tree_util.tree_leaves(type_)
+
+  def step(*args: Any) -> list[Any]:
+    consts, earlier, rest = util.split_list(args, [start, len(avals)])
+    inner, outs = checked(*consts, *rest)
+    return [*(errors.first_of(type_, earlier, inner) if avals else ()), *outs]
+
+  new_carry_tree = flattree.nones(len(avals)), carry_tree
+  results = loops.scan_p.bind(
+      *operands[:start], *errors.leaves_as(type_, checkify.init_error), *operands[start:],
+      jaxpr=probes.trace_like(jaxpr, step, [*jaxpr.in_avals[:start], *avals,
+                                            *jaxpr.in_avals[start:]]),
+      ft_in=flattree.pack((consts_tree, new_carry_tree, xs_tree)),
+      ft_out=flattree.pack((new_carry_tree, ft_out.unpack()[1])), **params)
+  leaves, outs = util.split_list(results, [len(avals)])
+
+  # A NaN that only reaches a carry may be gone one step later.
+  lasting = ~sum(map(flow.output_bit, range(stop - start)))
+  if not (core.is_constant_dim(length) and length > 0):
+    lasting = 0
+  summary = dataclasses.replace(checked.summary,
+                                fates=tuple(fate & lasting for fate in checked.summary.fates))
+  return interpreter.Checked(jaxpr, type_, summary).finish(ctx, error, operands, [*outs, *leaves])
+
+checkify.error_checks[loops.scan_p] = _scan_rule
+
+
+@util.weakref_lru_cache
+def _body_then_test(body: core.Jaxpr, test: core.Jaxpr, num_test_consts: int) -> core.Jaxpr:
+  def step(*args: Any) -> list[Any]:
+    carry = core.jaxpr_as_fun(body)(*args[num_test_consts:])
+    return [*carry, *core.jaxpr_as_fun(test)(*args[:num_test_consts], *carry)]
+  return probes.trace_like(body, step, [*test.in_avals[:num_test_consts], *body.in_avals])
+
+
+def _while_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                **params: Any) -> Result:
+  test, body = params["cond_jaxpr"], params["body_jaxpr"]
+  if interpreter.has_nothing_to_check(enabled, test, body):
+    return error, loops.while_p.bind(*operands, **params)
+  if test.out_avals[0].shape:
+    raise ValueError(
+        "checkify cannot tell which lanes of this batched while_loop are idle, because it was "
+        "traced before checkify was entered. Call the vmapped function itself under checkify, "
+        "and not a jaxpr made from it, or use vmap-of-checkify-of-while.")
+
+  # A test cannot return an error, so it moves to the end of the body and its result is carried.
+  num_test_consts = params["cond_nconsts"]
+  consts, carry = util.split_list(operands, [num_test_consts + params["body_nconsts"]])
+  error, (proceed,) = interpreter.inline(ctx, error, enabled, test,
+                                         [*consts[:num_test_consts], *carry])
+  step = _body_then_test(body, test, num_test_consts)
+  checked = _checked_step(ctx, enabled, step, operands, range(len(consts), len(operands)))
+  axes = casts.of_type(test.out_avals[0])
+  type_ = errors.common_type([checked.error_type], axes)
+  state = [*step.out_avals, *tree_util.tree_leaves(type_)]
+
+  def new_body(*args: Any) -> list[Any]:
+    inner, outs = checked(*args[:len(operands)])
+    earlier = args[len(operands) + 1:]
+    return [*outs, *(errors.first_of(type_, earlier, inner) if earlier else ())]
+
+  state[:len(carry)] = body.in_avals[params["body_nconsts"]:]
+  results = loops.while_p.bind(
+      *operands, casts.vary(proceed, axes), *errors.leaves_as(type_, checkify.init_error),
+      cond_nconsts=0, cond_jaxpr=probes.trace_like(test, lambda *args: [args[len(carry)]], state),
+      body_nconsts=len(consts),
+      body_jaxpr=probes.trace_like(body, new_body, [*step.in_avals[:len(consts)], *state]))
+
+  # A carry's NaN is tested if a step runs, and is in the result if none does.
+  fates = [0] * len(consts) + [flow.output_bit(i) if fate & flow.TESTED else 0
+                               for i, fate in enumerate(checked.summary.fates[len(consts):])]
+  summary = dataclasses.replace(checked.summary, fates=tuple(fates))
+  error, outs = interpreter.Checked(step, type_, summary).finish(ctx, error, operands, results)
+  return error, outs[:-1]
+
+checkify.error_checks[loops.while_p] = _while_rule

@@ -1,0 +1,218 @@
+"""Checks inside a function that has its own derivative, which must survive them.
+
+  jax.grad(lambda x: checkify.checkify(f)(x)[1])  # f calls a custom_vjp function.
+
+The call returns its error as extra results. When it is differentiated later, its
+results come from its own rule, unchecked, and its error from running the body beside
+the rule. To check the rule itself, differentiate first: `checkify(grad(f))`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax._src import (
+    ad_checkpoint,
+    ad_util,
+    api_util,
+    checkify,
+    core,
+    custom_derivatives,
+    flattree,
+    hijax,
+    linear_util,
+    traceback_util,
+    tree_util,
+    util,
+)
+from jax._src.checkify_rules import calls, errors, interpreter, nans, probes, tracing
+from jax._src.checkify_rules.errors import Enabled
+from jax._src.checkify_rules.interpreter import Checked, Context, Mode, Result
+from jax._src.interpreters import ad
+from jax._src.interpreters import partial_eval as pe
+from jax._src.lax import lax
+from jax._src.lax.control_flow import solves
+
+traceback_util.register_exclusion(__file__)
+
+Flat = Callable[..., Sequence[Any]]
+
+
+class _Call:
+  """A checked body, and what its derivative rule needs of it."""
+
+  def __init__(self, ctx: Context, enabled: Enabled, body: core.Jaxpr, operands: Sequence[Any]):
+    self.body = body
+    self.checked = interpreter.checked_call(ctx, enabled, body, operands)
+    # No `ctx` or operand is kept: the rule outlives this trace.
+    self._repeat = functools.partial(
+        interpreter.checked, body, ctx.mode | Mode.REPEAT, enabled,
+        [ctx.flow.facts(x) for x in operands], (None,) * len(body.outvars))
+
+  @property
+  def changes_nothing(self) -> bool:
+    return not self.checked.num_leaves and not tracing.has_user_checks(self.body)
+
+  def error_leaves(self, args: Sequence[Any]) -> list[Any]:
+    error = checkify.init_error
+    if self.checked.num_leaves and probes.is_repeatable(self.body):
+      error, _ = self._repeat()(*map(lax.stop_gradient, args))
+    return errors.leaves_as(self.checked.error_type, error)
+
+  def run_rule(self, rule: Flat, args: Sequence[Any]) -> Sequence[Any]:
+    """A rule mostly calls its function again, whose checks are accounted for."""
+    if not tracing.has_user_checks(self.body):
+      return rule(*args)
+    jaxpr, consts = pe.separate_consts(
+        probes.trace_like(self.body, rule, list(map(core.typeof, args))))
+    return interpreter.evaluate(Mode.EXACT, frozenset(), jaxpr, [*consts, *args])[1]
+
+
+def _with_derivative_of(original: Flat, call: _Call, ctx: Context,
+                        error: checkify.Error, operands: Sequence[Any]) -> Result:
+  """Runs the checked body, and differentiates as `original` does."""
+  checked: Checked = call.checked
+  if call.changes_nothing:
+    return checked.finish(ctx, error, operands, original(*operands))
+
+  def run(*args: Any) -> list[Any]:
+    return core.jaxpr_as_fun(checked.jaxpr)(*args)
+
+  def jvp(*args: Any) -> list[Any]:
+    primals, tangents = util.split_list(args, [len(args) // 2])
+    is_zero = [isinstance(t, ad_util.SymbolicZero) for t in tangents]
+    moving, still = util.partition_list(is_zero, tangents)
+    zeros = [ad_util.Zero(t.aval) for t in still]
+    zero_outs: list[bool] = []
+
+    def original_jvp(*args: Any) -> list[Any]:
+      xs, ts = util.split_list(args, [len(is_zero)])
+      ys, dots = ad.jvp(original, flattree.flatten(tuple(xs)), flattree.flatten(tuple(xs)).update(
+          util.merge_lists(is_zero, ts, zeros)), instantiate=False)
+      zero_outs[:] = [isinstance(t, ad_util.Zero) for t in dots]
+      return [*ys, *(t for t in dots if not isinstance(t, ad_util.Zero))]
+
+    results = call.run_rule(original_jvp, [*primals, *moving])
+    outs, dots = util.split_list(results, [len(zero_outs)])
+    outs += call.error_leaves(primals)
+    zero_outs += [True] * checked.num_leaves
+    nothing = [ad_util.SymbolicZero(core.typeof(y).to_tangent_aval())
+               for y, zero in zip(outs, zero_outs) if zero]
+    return [*outs, *util.merge_lists(zero_outs, dots, nothing)]
+
+  results = custom_derivatives.custom_jvp_call_p.bind(
+      *operands, subfuns=(_wrapped(run, call), _wrapped(jvp, call)), symbolic_zeros=True)
+  return checked.finish(ctx, error, operands, results)
+
+
+def _wrapped(f: Flat, call: _Call) -> linear_util.WrappedFun:
+  return linear_util.wrap_init(f, debug_info=call.body.debug_info.with_unknown_names())
+
+
+def _binder(primitive: core.Primitive, params: dict[str, Any]) -> Flat:
+  return lambda *args: primitive.bind(*args, **primitive.get_bind_params(params))
+
+
+def _custom_jvp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                     **params: Any) -> Result:
+  call = _Call(ctx, enabled, params["call_jaxpr"], operands)
+  original = _binder(custom_derivatives.custom_jvp_call_p, params)
+  return _with_derivative_of(original, call, ctx, error, operands)
+
+checkify.error_checks[custom_derivatives.custom_jvp_call_p] = _custom_jvp_rule
+
+
+def _linear_solve_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                       const_lengths: Any, jaxprs: Any) -> Result:
+  original = _binder(solves.linear_solve_p, {"const_lengths": const_lengths, "jaxprs": jaxprs})
+  call = _Call(ctx, enabled, _solve_of_all_operands(jaxprs.solve, const_lengths, tuple(
+      map(core.typeof, operands))), operands)
+  return _with_derivative_of(original, call, ctx, error, operands)
+
+checkify.error_checks[solves.linear_solve_p] = _linear_solve_rule
+
+
+@util.weakref_lru_cache
+def _solve_of_all_operands(solve: core.Jaxpr, const_lengths: Any, avals: Any) -> core.Jaxpr:
+  def run(*args: Any) -> list[Any]:
+    consts, b = solves._split_linear_solve_args(args, const_lengths)
+    return core.jaxpr_as_fun(solve)(*consts.solve, *b)
+  return probes.trace_like(solve, run, avals)
+
+
+def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                       _prim: Any) -> Result:
+  primitive = hijax.call_hi_primitive_p
+  if isinstance(_prim, ad_checkpoint.RematTraced):
+    checked = interpreter.checked_call(ctx, enabled, _prim.jaxpr, operands)
+    jaxpr, consts, prevent_cse = calls.remat_parts(checked, _prim.prevent_cse)
+    remat = ad_checkpoint.RematTraced(jaxpr, _prim.policy, prevent_cse)
+    return checked.finish(ctx, error, operands, remat(*consts, *operands))
+  if not _prim.effects and (
+      tracing.level(enabled) == tracing.Checks.USER or type(_prim).expand is hijax.HiPrim.expand
+      or any(aval.is_high for aval in (*_prim.in_avals_flat, *_prim.out_avals_flat))):
+    return nans.opaque_rule(primitive, ctx, error, enabled, *operands, _prim=_prim)
+
+  def expand(*args: Any) -> list[Any]:
+    return primitive.to_lojax(*args, _prim=_prim)
+
+  with tracing.for_checks(enabled):
+    body, _ = pe.trace_to_jaxpr_nocache(
+        expand, flattree.flatten((tuple(map(core.typeof, operands)), {})),
+        api_util.debug_info("checkify", _prim.expand, (), {}).with_unknown_names())
+  return _with_derivative_of(_binder(primitive, {"_prim": _prim}),
+                             _Call(ctx, enabled, body, operands), ctx, error, operands)
+
+checkify.error_checks[hijax.call_hi_primitive_p] = _hi_primitive_rule
+
+
+class _IgnoringLast:
+  """A backward rule for a call with `count` more results, whose cotangents mean nothing."""
+
+  def __init__(self, count: int, bwd: linear_util.WrappedFun):
+    self.bwd, self.kept = bwd, slice(-count or None)
+
+  def __call__(self, *args: Any) -> Any:
+    return self.bwd.call_wrapped(*args[self.kept])
+
+
+class _AccumulatingIgnoringLast(_IgnoringLast, ad.CustomBwdWithAccums):
+  def call_with_accums(self, res: Any, cts_out: Any, accums: Any) -> Any:
+    return self.bwd.f.call_with_accums(res, cts_out[self.kept], accums)
+
+
+def _ignoring_last(count: int, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:
+  accumulates = not bwd.transforms and isinstance(bwd.f, ad.CustomBwdWithAccums)
+  kind = _AccumulatingIgnoringLast if accumulates else _IgnoringLast
+  return linear_util.wrap_init(kind(count, bwd), debug_info=bwd.debug_info)
+
+
+def _custom_vjp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                     **params: Any) -> Result:
+  # This stays a custom_vjp, because the jvp of one cannot be batched.
+  primitive = custom_derivatives.custom_vjp_call_p
+  call = _Call(ctx, enabled, params["call_jaxpr"], operands)
+  checked, params = call.checked, primitive.get_bind_params(params)
+  if call.changes_nothing:
+    return checked.finish(ctx, error, operands, primitive.bind(*operands, **params))
+  (_, fwd, bwd), out_trees = params["subfuns"], params["out_trees"]
+
+  def new_fwd(*args: Any) -> list[Any]:
+    values, perturbed = args[::2], args[1::2]
+    results = call.run_rule(
+        lambda *xs: fwd.call_wrapped(*util.concatenate(zip(xs, perturbed))), values)
+    return [*results, *call.error_leaves(values)]
+
+  def new_out_trees() -> tuple[Any, ...]:
+    out_tree, *others = out_trees()
+    leaves = tree_util.tree_structure([0] * checked.num_leaves)
+    return tree_util.treedef_tuple([out_tree, leaves]), *others
+
+  subfuns = (_wrapped(core.jaxpr_as_fun(checked.jaxpr), call), _wrapped(new_fwd, call),
+             _ignoring_last(checked.num_leaves, bwd))
+  return checked.finish(ctx, error, operands, primitive.bind(
+      *operands, **dict(params, subfuns=subfuns, out_trees=new_out_trees)))
+
+checkify.error_checks[custom_derivatives.custom_vjp_call_p] = _custom_vjp_rule

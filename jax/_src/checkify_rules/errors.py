@@ -1,0 +1,236 @@
+"""Combines error values, so that the first failure in program order is reported.
+
+An `Error` has one slot for each kind and shape of report, and shows the failed slot
+with the lowest code. Codes rise along the program and a failed slot is never
+overwritten, which settles straight-line code. Every inner jaxpr starts from an empty
+error and code 0, and is `absorb`ed by its caller. A loop keeps the error of the first
+step that failed.
+
+An error that checkify makes is always a scalar. The devices of a `shard_map` travel
+together, as the payload of one `DeviceErrors`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import ad_util, checkify, core, effects, traceback_util, tree_util
+from jax._src.checkify_rules import probes
+from jax._src.lax import lax, slicing
+from jax._src.typing import Array
+from jax._src.varying import casts
+
+traceback_util.register_exclusion(__file__)
+
+Enabled = Collection[Any]
+
+
+def effect_of(category: Any, payload: Sequence[Any]) -> effects.ErrorEffect:
+  """The slot for a report. It ignores shardings, which `record` removes."""
+  return effects.ErrorEffect(category, tuple(
+      core.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in map(core.typeof, payload)))
+
+
+class _Suspicion:
+  """Something may have failed. This slot has no code or payload, and is never shown."""
+
+SUSPICION = effects.ErrorEffect(_Suspicion, ())
+
+
+def suspect(error: checkify.Error, failed: Any) -> checkify.Error:
+  if SUSPICION in error._pred:
+    failed = lax.bitwise_or(error._pred[SUSPICION], failed)
+  return error._replace(_pred={**error._pred, SUSPICION: failed})
+
+
+def has_failed(error: checkify.Error) -> Array:
+  return probes.either(error._pred.values())
+
+
+def record(error: checkify.Error, category: Any, failed: Any, code: Any,
+           payload: Sequence[Any], metadata: dict[Any, Any]) -> checkify.Error:
+  """Adds a report that comes after all those in `error`."""
+  effect = effect_of(category, payload)
+  payload = [lax._convert_element_type(probes.replicated(lax.stop_gradient(x)), weak_type=False)
+             if probes.is_kind(x, np.number) else probes.replicated(x) for x in payload]
+  if (earlier := error._pred.get(effect)) is not None:
+    failed = lax.bitwise_or(earlier, failed)
+    code = lax.select(earlier, error._code[effect], code)
+    payload = [lax.select(earlier, *pair) for pair in zip(error._payload[effect], payload)]
+  return error._update(effect, failed, code, metadata, payload)
+
+
+def assert_func(ctx: checkify.CheckifyContext, error: checkify.Error, pred: Any,
+                new_error: checkify.JaxException) -> checkify.Error:
+  """Adds a check that fails with `new_error` if `pred` is true."""
+  if getattr(ctx, "screening", False):
+    return suspect(error, pred)
+  code, (payload, tree) = ctx.next_code(), tree_util.tree_flatten(new_error)
+  return record(error, new_error.get_effect_type().error_type, pred, np.int32(code), payload,
+                {code: tree})
+
+
+def count_codes(error: checkify.Error) -> int:
+  return max(map(int, error._metadata), default=-1) + 1
+
+
+def absorb(ctx: checkify.CheckifyContext, error: checkify.Error, inner: checkify.Error,
+           caller: Any = None) -> checkify.Error:
+  """Appends `inner`, whose codes start at 0 and whose tracebacks end at `caller`."""
+  if inner._pred and getattr(ctx, "screening", False):
+    return suspect(error, has_failed(inner))
+  offset = ctx.current_code
+  ctx.advance(count_codes(inner))
+  metadata = {code + offset: _called_from(tree, caller) for code, tree in inner._metadata.items()}
+  for effect, failed in inner._pred.items():
+    if effect == SUSPICION:
+      error = suspect(error, failed)
+    else:
+      code = lax.add(inner._code[effect], np.int32(offset)) if offset else inner._code[effect]
+      error = record(error, effect.error_type, failed, code, inner._payload[effect], metadata)
+  return error
+
+
+def _called_from(tree: tree_util.PyTreeDef, caller: Any) -> tree_util.PyTreeDef:
+  # A traceback stops at the enclosing jaxpr, which may be a library's and have many callers.
+  if not caller:
+    return tree
+  exception = tree.unflatten([0] * tree.num_leaves)
+  _extend_traceback(exception, caller)
+  return tree_util.tree_structure(exception)
+
+
+def _extend_traceback(exception: checkify.JaxException, caller: Any) -> None:
+  if caller:
+    inner = exception.traceback_info
+    exception.traceback_info = inner + caller if inner else caller
+
+
+def only(error: checkify.Error, keep: Callable[[effects.ErrorEffect], bool]) -> checkify.Error:
+  def kept(slots: dict[Any, Any]) -> dict[Any, Any]:
+    return {effect: x for effect, x in slots.items() if keep(effect)}
+  return checkify.Error(kept(error._pred), kept(error._code), error._metadata,
+                        kept(error._payload))
+
+
+def union(errors: Sequence[checkify.Error]) -> checkify.Error:
+  """All the slots of `errors`. Where several have one, the last is taken."""
+  def joined(field: str) -> dict[Any, Any]:
+    return {key: x for error in errors for key, x in getattr(error, field).items()}
+  return checkify.Error(*map(joined, ("_pred", "_code", "_metadata", "_payload")))
+
+
+def common_type(types: Sequence[checkify.Error], axes: casts.Axes) -> checkify.Error:
+  """An error of avals that can hold any of `types`, and varies over `axes` too."""
+  axes |= casts.union(map(casts.of_type, tree_util.tree_leaves(list(types))))
+  return tree_util.tree_map(lambda aval: casts.vary_type(aval, axes), union(types))
+
+
+def blank(type_: checkify.Error) -> checkify.Error:
+  """An error of this type in which nothing has failed."""
+  return tree_util.tree_map(ad_util.zeros_like_aval, type_)
+
+
+def leaves_as(type_: checkify.Error, error: checkify.Error) -> list[Any]:
+  """The leaves of `error`, widened to a `common_type`."""
+  missing = blank(only(type_, lambda effect: effect not in error._pred))
+  return [casts.vary(x, casts.of_type(aval)) for x, aval in zip(
+      tree_util.tree_leaves(union([missing, error])), tree_util.tree_leaves(type_), strict=True)]
+
+
+def from_leaves(type_: checkify.Error, leaves: Sequence[Any]) -> checkify.Error:
+  return tree_util.tree_structure(type_).unflatten(leaves)
+
+
+def first_of(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error) -> list[Any]:
+  """The leaves of a loop's error after one more step."""
+  old, leaves = from_leaves(type_, earlier), leaves_as(type_, later)
+  if list(old._pred) == [SUSPICION]:
+    return [lax.bitwise_or(*earlier, *leaves)]
+  keep = has_failed(old)
+  return [lax.select(keep, x, y) for x, y in zip(earlier, leaves)]
+
+
+def first_lane(error: checkify.Error) -> checkify.Error:
+  """The error of the lowest lane that failed, for a batched or stacked error."""
+  failed = probes.either(map(probes.replicated, error._pred.values()))
+  rank, size = np.ndim(failed), np.size(failed)
+  if core.definitely_equal(size, 0):
+    return checkify.init_error
+  lane = lax.argmax(lax.reshape(failed, (size,)), 0, np.int32)
+
+  def pick(x: Any) -> Array:
+    x = lax.reshape(probes.replicated(x), (size, *np.shape(x)[rank:]))
+    return slicing.dynamic_index_in_dim(x, lane, keepdims=False, allow_negative_indices=False)
+  return tree_util.tree_map(pick, error)
+
+
+@dataclasses.dataclass(frozen=True)
+class OnDevices:
+  """The category of a `DeviceErrors`. Its payload starts with each slot's failures."""
+  slots: tuple[effects.ErrorEffect, ...]
+
+
+class DeviceErrors(checkify.JaxException):
+  """The errors of all devices of a `shard_map`, stacked."""
+
+  def __init__(self, traceback_info: Any, errors: checkify.Error):
+    super().__init__(traceback_info)
+    self.errors = errors
+
+  def tree_flatten(self) -> tuple[list[Any], Any]:
+    return [self.errors], self.traceback_info
+
+  @classmethod
+  def tree_unflatten(cls, metadata: Any, payload: Any) -> DeviceErrors:
+    return cls(metadata, *payload)
+
+  def get_effect_type(self) -> effects.ErrorEffect:
+    return effect_of(OnDevices(tuple(sorted(self.errors._pred))), tree_util.tree_leaves(self))
+
+
+def is_enabled(effect: effects.ErrorEffect, enabled: Enabled) -> bool:
+  if isinstance(category := effect.error_type, OnDevices):
+    return any(is_enabled(slot, enabled) for slot in category.slots)
+  return category in enabled
+
+
+def restrict(error: checkify.Error, enabled: Enabled) -> checkify.Error:
+  """`error` without the categories that are not enabled."""
+  error = only(error, lambda effect: is_enabled(effect, enabled))
+  for effect in error._pred:
+    if isinstance(effect.error_type, OnDevices):
+      keep = [is_enabled(slot, enabled) for slot in effect.error_type.slots]
+      if not all(keep):
+        payload = error._payload[effect]
+        masks = [lax.bitwise_and(mask, np.bool_(kept)) for mask, kept in zip(payload, keep)]
+        failed = lax.bitwise_and(error._pred[effect], probes.any_of(probes.either(masks)))
+        error = error._update(effect, failed, error._code[effect], {},
+                              [*masks, *payload[len(masks):]])
+  return error
+
+
+def _by_index(exception: Any) -> dict[tuple[int, ...], checkify.JaxException]:
+  if isinstance(exception, DeviceErrors):
+    found = _by_index(exception.errors._get_batched_exception())
+    for each in found.values():
+      _extend_traceback(each, exception.traceback_info)
+    return found
+  if isinstance(exception, checkify.BatchedError):
+    return {outer + inner: each for outer, lane in exception.error_mapping.items()
+            for inner, each in _by_index(lane).items()}
+  return {(): exception}
+
+
+def listing_devices(stock: Callable[..., Any]) -> Callable[..., Any]:
+  @functools.wraps(stock)
+  def get_exception(self: checkify.Error) -> checkify.JaxException | None:
+    exception = stock(self)
+    if isinstance(exception, (DeviceErrors, checkify.BatchedError)):
+      return checkify.BatchedError(_by_index(exception))
+    return exception
+  return get_exception

@@ -1,0 +1,103 @@
+"""Small tests on arrays and jaxprs, which work for any dtype and sharding."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import core, dtypes, effects, flattree, pjit, traceback_util
+from jax._src.interpreters import partial_eval as pe
+from jax._src.lax import lax
+from jax._src.typing import Array
+
+traceback_util.register_exclusion(__file__)
+
+
+def is_kind(x: Any, kind: Any) -> bool:
+  """Whether `x` is an array with a dtype of this kind, and elements that can be read."""
+  aval = core.typeof(x)
+  return (isinstance(aval, core.ShapedArray) and dtypes.issubdtype(aval.dtype, kind)
+          and not core.is_empty_shape(aval.shape)
+          and not (aval.mat.unreduced or aval.sharding.spec.unreduced))
+
+
+def inexact(xs: Iterable[Any]) -> list[Any]:
+  return [x for x in xs if is_kind(x, np.inexact)]
+
+
+def constant(x: Any) -> np.ndarray | None:
+  """The value of a scalar literal."""
+  if isinstance(x, (core.Tracer, Array)) or not is_kind(x, np.number) or np.ndim(x):
+    return None
+  return np.asarray(x, core.typeof(x).dtype)
+
+
+def zero(x: Any) -> np.ndarray:
+  return np.zeros((), core.typeof(x).dtype)
+
+
+def any_of(mask: Any) -> Array:
+  return lax.reduce_or(mask, range(np.ndim(mask))) if np.ndim(mask) else mask
+
+
+def either(masks: Iterable[Any]) -> Array:
+  return functools.reduce(lax.bitwise_or, masks)
+
+
+def has_nan(x: Any) -> Array:
+  if np.ndim(x) and core.typeof(x).dtype in (np.float32, np.float64):
+    # Squares cannot cancel, and their sum vectorizes where a reduction of booleans does not.
+    x = lax.reduce_sum(lax.mul(x, x), range(np.ndim(x)))
+  return any_of(lax.ne(x, x))
+
+
+def is_finite(x: Any) -> Array:
+  if is_kind(x, np.complexfloating):
+    return lax.bitwise_and(lax.is_finite(lax.real(x)), lax.is_finite(lax.imag(x)))
+  return lax.is_finite(x)
+
+
+def is_inf(x: Any) -> Array:
+  return lax.bitwise_and(lax.bitwise_not(is_finite(x)), lax.eq(x, x))
+
+
+def replicated(x: Any, axis: int | None = None) -> Any:
+  """`x` with no explicit sharding, or none along `axis`, so that it can be indexed."""
+  sharding = core.typeof(x).sharding
+  old = tuple(sharding.spec.partitions)
+  new = tuple(None if axis in (None, i) else names for i, names in enumerate(old))
+  return x if new == old else pjit.reshard(x, sharding.update(spec=sharding.spec.update(
+      partitions=new)))
+
+
+def on_any_device(flag: Array, jaxpr: core.Jaxpr) -> Array:
+  """Makes `flag` agree among the devices that meet in the collectives of `jaxpr`."""
+  from jax._src.lax import parallel  # Not importable yet when branches are defined.
+
+  names = {effect.name for effect in jaxpr.effects if isinstance(effect, core.NamedAxisEffect)}
+  if not names:
+    return flag
+  votes = parallel.psum(lax.convert_element_type(flag, np.int32), tuple(sorted(names, key=str)))
+  return lax.gt(votes, np.int32(0))
+
+
+def is_print(effect: effects.Effect) -> bool:
+  from jax._src import debugging  # Not importable yet when branches are defined.
+
+  return isinstance(effect, (debugging.DebugEffect, debugging.OrderedDebugEffect))
+
+
+def is_repeatable(jaxpr: core.Jaxpr) -> bool:
+  """Whether to run `jaxpr` once more, or once less, changes nothing but what it prints."""
+  harmless = (effects.ErrorEffect, core.NamedAxisEffect, core.InternalMutableArrayEffect,
+              lax.NoDCEEffect)
+  return all(isinstance(effect, harmless) or is_print(effect) for effect in jaxpr.effects)
+
+
+def trace_like(jaxpr: core.Jaxpr, f: Callable[..., Any],
+               avals: Sequence[Any] | None = None) -> core.Jaxpr:
+  """Traces `f` under the name of `jaxpr`, and by default on its input types."""
+  types = flattree.flatten((tuple(jaxpr.in_avals if avals is None else avals), {}))
+  return pe.trace_to_jaxpr_nocache(f, types, jaxpr.debug_info.with_unknown_names())[0]

@@ -1,0 +1,57 @@
+"""Tells JAX's own functions that the program is being traced for checkify.
+
+Some of what checkify must know is gone from an ordinary jaxpr: which lanes of a
+batched branch are idle, and whether an index came with a `mode=`. It is kept only
+under this flag, so a program that is not checked traces exactly as on stock.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+from jax._src import config, core, effects, traceback_util
+
+traceback_util.register_exclusion(__file__)
+
+
+class Checks(enum.IntEnum):
+  NONE = 0
+  USER = 1
+  AUTOMATIC = 2
+
+# In the trace context, because traces are cached.
+checks = config.State[Checks]("traced_for_checkify", Checks.NONE, "Internal to checkify.",
+                              include_in_trace_context=True)
+
+
+def has_user_checks(jaxpr: core.Jaxpr) -> bool:
+  return any(isinstance(effect, effects.ErrorEffect) for effect in jaxpr.effects)
+
+
+def level(enabled: Collection[Any]) -> Checks:
+  from jax._src import checkify  # It is loaded only by programs that use it.
+
+  return Checks.USER if checkify.user_checks.issuperset(enabled) else Checks.AUTOMATIC
+
+
+def for_checks(enabled: Collection[Any]) -> Any:
+  """A context in which to trace a function that will get the `enabled` checks."""
+  return checks(max(checks.value, level(enabled)))
+
+
+def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
+  default = inspect.signature(stock).parameters["errors"].default
+
+  @functools.wraps(stock)
+  def checkify(f: Callable[..., Any], errors: Collection[Any] = default) -> Any:
+    def announced(*args: Any, **kwargs: Any) -> Any:
+      with for_checks(errors):
+        return f(*args, **kwargs)
+
+    # For the function's name in messages. Its attributes stay its own.
+    return stock(functools.update_wrapper(announced, f, updated=()), errors)
+  return checkify
