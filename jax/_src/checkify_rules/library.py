@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core, dtypes, traceback_util, util
+from jax._src import numpy as jnp
 from jax._src.checkify_rules import division, errors, flow, interpreter, probes, strict
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Checked, Context, Mode
@@ -28,12 +29,25 @@ _SOURCE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # By file under jax/_src, the jitted functions that are judged so. None means all.
 _JUDGED_BY_RESULT = {
     "random/core.py": None,
-    "numpy/lax_numpy.py": {"isclose"},
+    "checkify_rules/marks.py": None,
+    "numpy/lax_numpy.py": {"_interp", "gcd", "isclose", "lcm"},
     "numpy/reductions.py": {"_nanvar"},
-    "numpy/ufuncs.py": {"remainder", "fmod", "floor_divide"},
+    "numpy/ufuncs.py": {"floor_divide", "fmod", "frexp", "ldexp", "modf", "remainder", "sinc"},
+    "scipy/linalg.py": {"_calc_P_Q"},
+    "scipy/ndimage.py": {"_map_coordinates"},
 }
 # Their integer results do not show a zero divisor, so it is checked on entry.
 _DIVISIONS = ("remainder", "fmod", "floor_divide")
+
+
+def _quotient(x: Any, y: Any) -> Any:
+  return jnp.divide(strict.to_float(x), strict.to_float(jnp.where(y == 0, 1, y)))
+
+# Those whose integer result can wrap, each with its value in floats.
+_ESTIMATES = {
+    "floor_divide": _quotient,
+    "lcm": lambda x, y: abs(_quotient(x, jnp.gcd(x, y)) * strict.to_float(y)),
+}
 
 
 def _name_if_judged(jaxpr: core.Jaxpr) -> str | None:
@@ -55,19 +69,24 @@ def _shows(category: Any, outs: Sequence[Any]) -> Any:
 def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -> Checked:
   can_show = {checkify.NaNError, checkify.DivisionByZeroError, strict.InfError}
   returns_floats = any(dtypes.issubdtype(aval.dtype, np.inexact) for aval in jaxpr.out_avals)
-  inside = enabled & (can_show if returns_floats else set())
+  inside = enabled & (checkify.user_checks | (can_show if returns_floats else set()))
 
   def run(args: Sequence[Any]) -> tuple[checkify.Error, list[Any], flow.Summary]:
     ctx, error = Context(mode), checkify.init_error
     if name in _DIVISIONS and len(args) == 2:
       error = division.check_divisor(ctx, error, enabled, args[1])
     inner, outs, _ = interpreter.evaluate(mode & ~Mode.SCREEN, inside, jaxpr, args)
+    if (name in _ESTIMATES and strict.IntegerOverflowError in enabled and len(args) == 2
+        and [probes.is_kind(y, np.signedinteger) for y in outs] == [True]):
+      error = strict.check_against(ctx, error, name, outs[0], _ESTIMATES[name](*args))
     floats = probes.inexact(outs)
     # A screening reads only the results, and leaves the exact checks as dead code.
-    shown = {effect: _shows(effect.error_type, floats) for effect in inner._pred if floats}
-    inner = errors.only(inner, shown.__contains__)._replace(_pred={
-        effect: mask if ctx.screening else lax.bitwise_and(inner._pred[effect], mask)
-        for effect, mask in shown.items()})
+    failed = dict(inner._pred)
+    for effect in inner._pred:
+      if effect.error_type in can_show:
+        shown = _shows(effect.error_type, floats) if floats else np.False_
+        failed[effect] = shown if ctx.screening else lax.bitwise_and(failed[effect], shown)
+    inner = inner._replace(_pred=failed)
     summary = flow.Summary((0,) * len(args), (flow.Facts.NONE,) * len(outs), 0)
     return errors.absorb(ctx, error, inner), outs, summary
   return interpreter.stage(jaxpr, run)

@@ -146,8 +146,13 @@ def _check_arithmetic(ctx: Context, error: checkify.Error, enabled: Enabled,
 
   ctx.flow.carries(_carried(ctx, primitive, operands, params), outs)
   clean = ctx.flow.is_clean(operands)
-  if primitive not in LENIENT and not (clean and _is_total(ctx, primitive, operands)):
+  if primitive not in LENIENT and not _is_total(ctx, primitive, operands):
     error, clean = check(ctx, error, enabled, primitive.name, outs), True
+  elif primitive not in LENIENT and not clean:
+    # The operands tell the same, and leave the operation free to fuse.
+    unknown = [x for x in operands if not ctx.flow.is_clean([x])]
+    tested = outs if ctx.screening or params.get("y") == 0 else unknown
+    error, clean = check(ctx, error, enabled, primitive.name, tested), True
   for x in outs:
     ctx.flow.learn(x, _sign_facts(ctx, primitive, operands) | (Facts.CLEAN if clean else Facts.NONE))
   return error

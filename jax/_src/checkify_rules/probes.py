@@ -47,7 +47,9 @@ def either(masks: Iterable[Any]) -> Array:
 
 
 def has_nan(x: Any) -> Array:
-  if np.ndim(x) and core.typeof(x).dtype in (np.float32, np.float64):
+  size = np.size(x)
+  if (core.is_constant_dim(size) and size > 4096
+      and core.typeof(x).dtype in (np.float32, np.float64)):
     # Squares cannot cancel, and their sum vectorizes where a reduction of booleans does not.
     x = lax.reduce_sum(lax.mul(x, x), range(np.ndim(x)))
   return any_of(lax.ne(x, x))

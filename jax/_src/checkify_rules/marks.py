@@ -1,0 +1,54 @@
+"""Prepares library functions for checks. Outside checkify they are unchanged."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jax._src import api, core, traceback_util
+from jax._src.checkify_rules import tracing
+from jax._src.lax import lax
+from jax._src.typing import Array
+
+traceback_util.register_exclusion(__file__)
+
+Function = Callable[..., Any]
+
+
+def judged_by_result(stock: Function) -> Function:
+  """Gives a function a jit of its own, by which `library` knows it."""
+  @functools.wraps(stock)
+  def marked(*args: Any, **kwargs: Any) -> Any:
+    if tracing.checks.value != tracing.Checks.AUTOMATIC:
+      return stock(*args, **kwargs)
+
+    def judged() -> Any:
+      return stock(*args, **kwargs)
+    return api.jit(judged)()
+  return marked
+
+
+def without_idle_products(stock: Function) -> Function:
+  """Integer `power` by squaring, where each product is part of the result.
+
+  Stock squares its base six times whatever the exponent, so `3 ** 2` overflows on the side.
+  """
+  @functools.wraps(stock)
+  def power(base: Array, exponent: Array) -> Array:
+    if tracing.checks.value != tracing.Checks.AUTOMATIC:
+      return stock(base, exponent)
+    from jax._src.numpy import util  # It imports this module.
+
+    where = util._where
+    zero, one = (np.array(n, core.typeof(exponent).dtype) for n in (0, 1))
+    ones = lax.full_like(base, 1)
+    result = where(lax.bitwise_and(lax.eq(base, zero), lax.ne(exponent, zero)), base, ones)
+    bits = lax.bitwise_and(exponent, np.array(63, zero.dtype))  # Stock reads only these.
+    for _ in range(6):
+      result = lax.mul(result, where(lax.bitwise_and(bits, one), base, ones))
+      bits = lax.shift_right_logical(bits, one)
+      base = lax.mul(base, where(bits, base, ones))
+    return result
+  return power
