@@ -17,6 +17,7 @@ from jax._src import (
     pjit,
     sharding_impls,
     traceback_util,
+    xla_metadata,
 )
 from jax._src.checkify_rules import errors, interpreter, library, nans, probes, replay, tracing
 from jax._src.checkify_rules.errors import Enabled
@@ -109,8 +110,21 @@ def _beside_rule(primitive: core.Primitive, name: str, ctx: Context, error: chec
   return error, primitive.bind(*operands, **primitive.get_bind_params(params))
 
 for _primitive, _name in ((custom_batching.custom_vmap_p, "call"), (lax.composite_p, "call_jaxpr"),
-                          (custom_derivatives.linear_call_p, "callee")):
+                          (custom_derivatives.linear_call_p, "callee"),
+                          (xla_metadata.xla_metadata_call_p, "jaxpr")):
   checkify.error_checks[_primitive] = functools.partial(_beside_rule, _primitive, _name)
+
+
+def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                 interpret: bool, **params: Any) -> Result:
+  """Pallas's interpreter pads blocks with NaN, so only a kernel's own checks are read."""
+  from jax._src.pallas import hlo_interpreter
+
+  run = functools.partial(hlo_interpreter.pallas_call_hlo_interpret, **params)
+  jaxpr = probes.trace_like(params["jaxpr"], run, list(map(core.typeof, operands)))
+  error, outs = interpreter.inline(ctx, error, checkify.user_checks.intersection(enabled), jaxpr,
+                                   operands)
+  return nans.check(ctx, error, enabled, "pallas_call", outs, unless_in=operands), outs
 
 
 def unknown_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled, /,
@@ -118,6 +132,8 @@ def unknown_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error,
   """The rule of a primitive that has none: a user's own, a kernel, a callback."""
   if primitive.call_primitive and "call_jaxpr" in params:
     return checkify.default_checkify_rule(primitive, ctx, error, enabled, *operands, **params)
+  if tracing.is_interpreted_kernel(primitive, params) and tracing.has_user_checks(params["jaxpr"]):
+    return _kernel_rule(ctx, error, enabled, *operands, **params)
   for name, value in params.items():
     if (isinstance(value, core.Jaxpr) and tracing.has_user_checks(value)
         and len(value.invars) == len(operands)

@@ -29,7 +29,7 @@ from jax._src import (
 )
 from jax._src.checkify_rules import calls, errors, interpreter, nans, probes, tracing
 from jax._src.checkify_rules.errors import Enabled
-from jax._src.checkify_rules.interpreter import Checked, Context, Mode, Result
+from jax._src.checkify_rules.interpreter import Context, Mode, Result
 from jax._src.interpreters import ad
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
@@ -61,49 +61,49 @@ class _Call:
       error, _ = self._repeat()(*map(lax.stop_gradient, args))
     return errors.leaves_as(self.checked.error_type, error)
 
-  def run_rule(self, rule: Flat, args: Sequence[Any]) -> Sequence[Any]:
-    """A rule mostly calls its function again, whose checks are accounted for."""
+  def run_rule(self, rule: Callable[..., Any], *args: Any) -> Any:
+    """A rule mostly calls its function again, whose checks are accounted for and must go."""
     if not tracing.has_user_checks(self.body):
       return rule(*args)
-    jaxpr, consts = pe.separate_consts(
-        probes.trace_like(self.body, rule, list(map(core.typeof, args))))
-    return interpreter.evaluate(Mode.EXACT, frozenset(), jaxpr, [*consts, *args])[1]
+    layout: list[Any] = []
+
+    def arrays() -> list[Any]:
+      leaves, tree = tree_util.tree_flatten(rule(*args), is_leaf=_is_zero)
+      layout[:] = tree, [_is_zero(x) for x in leaves], [x for x in leaves if _is_zero(x)]
+      return [x for x in leaves if not _is_zero(x)]
+
+    jaxpr, consts = pe.separate_consts(probes.trace_like(self.body, arrays, ()))
+    _, outs, _ = interpreter.evaluate(Mode.EXACT, frozenset(), jaxpr, consts)
+    tree, is_zero, zeros = layout
+    return tree.unflatten(util.merge_lists(is_zero, outs, zeros))
+
+
+def _is_zero(x: Any) -> bool:
+  return isinstance(x, (ad_util.Zero, ad_util.SymbolicZero))
 
 
 def _with_derivative_of(original: Flat, call: _Call, ctx: Context,
                         error: checkify.Error, operands: Sequence[Any]) -> Result:
   """Runs the checked body, and differentiates as `original` does."""
-  checked: Checked = call.checked
+  checked = call.checked
   if call.changes_nothing:
     return checked.finish(ctx, error, operands, original(*operands))
 
-  def run(*args: Any) -> list[Any]:
-    return core.jaxpr_as_fun(checked.jaxpr)(*args)
+  def original_jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> list[list[Any]]:
+    xs = flattree.flatten(tuple(primals))
+    ts = xs.update([ad_util.Zero(t.aval) if _is_zero(t) else t for t in tangents])
+    return list(map(list, ad.jvp(original, xs, ts, instantiate=False)))
 
   def jvp(*args: Any) -> list[Any]:
     primals, tangents = util.split_list(args, [len(args) // 2])
-    is_zero = [isinstance(t, ad_util.SymbolicZero) for t in tangents]
-    moving, still = util.partition_list(is_zero, tangents)
-    zeros = [ad_util.Zero(t.aval) for t in still]
-    zero_outs: list[bool] = []
+    outs, dots = call.run_rule(original_jvp, primals, tangents)
+    leaves = call.error_leaves(primals)
+    return [*outs, *leaves, *(ad_util.SymbolicZero(t.aval) if _is_zero(t) else t
+                              for t in (*dots, *map(ad_util.p2tz, leaves)))]
 
-    def original_jvp(*args: Any) -> list[Any]:
-      xs, ts = util.split_list(args, [len(is_zero)])
-      ys, dots = ad.jvp(original, flattree.flatten(tuple(xs)), flattree.flatten(tuple(xs)).update(
-          util.merge_lists(is_zero, ts, zeros)), instantiate=False)
-      zero_outs[:] = [isinstance(t, ad_util.Zero) for t in dots]
-      return [*ys, *(t for t in dots if not isinstance(t, ad_util.Zero))]
-
-    results = call.run_rule(original_jvp, [*primals, *moving])
-    outs, dots = util.split_list(results, [len(zero_outs)])
-    outs += call.error_leaves(primals)
-    zero_outs += [True] * checked.num_leaves
-    nothing = [ad_util.SymbolicZero(core.typeof(y).to_tangent_aval())
-               for y, zero in zip(outs, zero_outs) if zero]
-    return [*outs, *util.merge_lists(zero_outs, dots, nothing)]
-
-  results = custom_derivatives.custom_jvp_call_p.bind(
-      *operands, subfuns=(_wrapped(run, call), _wrapped(jvp, call)), symbolic_zeros=True)
+  subfuns = _wrapped(core.jaxpr_as_fun(checked.jaxpr), call), _wrapped(jvp, call)
+  results = custom_derivatives.custom_jvp_call_p.bind(*operands, subfuns=subfuns,
+                                                      symbolic_zeros=True)
   return checked.finish(ctx, error, operands, results)
 
 
@@ -168,25 +168,25 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
 checkify.error_checks[hijax.call_hi_primitive_p] = _hi_primitive_rule
 
 
-class _IgnoringLast:
-  """A backward rule for a call with `count` more results, whose cotangents mean nothing."""
+class _Backward:
+  """A backward rule that ignores the cotangents of the call's error."""
 
-  def __init__(self, count: int, bwd: linear_util.WrappedFun):
-    self.bwd, self.kept = bwd, slice(-count or None)
+  def __init__(self, call: _Call, bwd: linear_util.WrappedFun):
+    self.call, self.bwd, self.kept = call, bwd, slice(-call.checked.num_leaves or None)
 
   def __call__(self, *args: Any) -> Any:
-    return self.bwd.call_wrapped(*args[self.kept])
+    return self.call.run_rule(self.bwd.call_wrapped, *args[self.kept])
 
 
-class _AccumulatingIgnoringLast(_IgnoringLast, ad.CustomBwdWithAccums):
+class _AccumulatingBackward(_Backward, ad.CustomBwdWithAccums):
   def call_with_accums(self, res: Any, cts_out: Any, accums: Any) -> Any:
     return self.bwd.f.call_with_accums(res, cts_out[self.kept], accums)
 
 
-def _ignoring_last(count: int, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:
+def _backward(call: _Call, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:
   accumulates = not bwd.transforms and isinstance(bwd.f, ad.CustomBwdWithAccums)
-  kind = _AccumulatingIgnoringLast if accumulates else _IgnoringLast
-  return linear_util.wrap_init(kind(count, bwd), debug_info=bwd.debug_info)
+  kind = _AccumulatingBackward if accumulates else _Backward
+  return linear_util.wrap_init(kind(call, bwd), debug_info=bwd.debug_info)
 
 
 def _custom_vjp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
@@ -200,10 +200,7 @@ def _custom_vjp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *ope
   (_, fwd, bwd), out_trees = params["subfuns"], params["out_trees"]
 
   def new_fwd(*args: Any) -> list[Any]:
-    values, perturbed = args[::2], args[1::2]
-    results = call.run_rule(
-        lambda *xs: fwd.call_wrapped(*util.concatenate(zip(xs, perturbed))), values)
-    return [*results, *call.error_leaves(values)]
+    return [*call.run_rule(fwd.call_wrapped, *args), *call.error_leaves(args[::2])]
 
   def new_out_trees() -> tuple[Any, ...]:
     out_tree, *others = out_trees()
@@ -211,7 +208,7 @@ def _custom_vjp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *ope
     return tree_util.treedef_tuple([out_tree, leaves]), *others
 
   subfuns = (_wrapped(core.jaxpr_as_fun(checked.jaxpr), call), _wrapped(new_fwd, call),
-             _ignoring_last(checked.num_leaves, bwd))
+             _backward(call, bwd))
   return checked.finish(ctx, error, operands, primitive.bind(
       *operands, **dict(params, subfuns=subfuns, out_trees=new_out_trees)))
 

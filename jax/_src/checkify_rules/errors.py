@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import ad_util, checkify, core, effects, traceback_util, tree_util
+from jax._src import checkify, core, effects, traceback_util, tree_util
 from jax._src.checkify_rules import probes
 from jax._src.lax import lax, slicing
 from jax._src.typing import Array
@@ -132,7 +132,7 @@ def common_type(types: Sequence[checkify.Error], axes: casts.Axes) -> checkify.E
 
 def blank(type_: checkify.Error) -> checkify.Error:
   """An error of this type in which nothing has failed."""
-  return tree_util.tree_map(ad_util.zeros_like_aval, type_)
+  return tree_util.tree_map(probes.zeros, type_)
 
 
 def leaves_as(type_: checkify.Error, error: checkify.Error) -> list[Any]:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import ad_util, core, traceback_util, util
+from jax._src import core, traceback_util, util
 from jax._src.checkify_rules import probes, tracing
 from jax._src.interpreters import batching
 from jax._src.lax import lax, slicing
@@ -106,8 +106,7 @@ def _run_if(needed: Array, jaxpr: core.Jaxpr, operands: Sequence[Any]) -> Sequen
 
   # On stock every device runs every branch, and so joins its collectives.
   needed = probes.on_any_device(needed, jaxpr)
-  skip = probes.trace_like(
-      jaxpr, lambda *_: [ad_util.zeros_like_aval(aval) for aval in jaxpr.out_avals])
+  skip = probes.trace_like(jaxpr, lambda *_: list(map(probes.zeros, jaxpr.out_avals)))
   return conditionals.cond_p.bind(lax.convert_element_type(needed, np.int32), *operands,
                                   branches=(skip, jaxpr))
 

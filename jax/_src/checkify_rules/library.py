@@ -21,6 +21,7 @@ from jax._src.checkify_rules import division, errors, flow, interpreter, probes,
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Checked, Context, Mode
 from jax._src.lax import lax
+from jax._src.numpy import lax_numpy
 
 traceback_util.register_exclusion(__file__)
 
@@ -46,7 +47,7 @@ def _quotient(x: Any, y: Any) -> Any:
 # Those whose integer result can wrap, each with its value in floats.
 _ESTIMATES = {
     "floor_divide": _quotient,
-    "lcm": lambda x, y: abs(_quotient(x, jnp.gcd(x, y)) * strict.to_float(y)),
+    "lcm": lambda x, y: abs(_quotient(x, lax_numpy.gcd(x, y)) * strict.to_float(y)),
 }
 
 

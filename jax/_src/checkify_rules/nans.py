@@ -182,6 +182,10 @@ def arithmetic_rule(primitive: core.Primitive, ctx: Context, error: checkify.Err
 for _primitive in TOTAL | LENIENT | PARTIAL | BULK:
   checkify.error_checks[_primitive] = functools.partial(arithmetic_rule, _primitive)
 
+# Stock blames these for a NaN that they only move.
+for _primitive in (lax.pad_p, loops.cummax_p, loops.cummin_p):
+  del checkify.error_checks[_primitive]
+
 
 def _convert_rule(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
                   **params: Any) -> Result:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import core, dtypes, effects, flattree, pjit, traceback_util
+from jax._src import ad_util, core, dtypes, effects, flattree, pjit, traceback_util
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.typing import Array
+from jax._src.varying import casts
 
 traceback_util.register_exclusion(__file__)
 
@@ -20,7 +21,13 @@ def is_kind(x: Any, kind: Any) -> bool:
   aval = core.typeof(x)
   return (isinstance(aval, core.ShapedArray) and dtypes.issubdtype(aval.dtype, kind)
           and not core.is_empty_shape(aval.shape)
-          and not (aval.mat.unreduced or aval.sharding.spec.unreduced))
+          and not is_partial(aval))
+
+
+def is_partial(aval: core.ShapedArray) -> bool:
+  """Few operations accept a sum that is pending between devices, or its dual."""
+  spec = aval.sharding.spec
+  return bool(aval.mat.unreduced or aval.mat.reduced or spec.unreduced or spec.reduced)
 
 
 def inexact(xs: Iterable[Any]) -> list[Any]:
@@ -36,6 +43,14 @@ def constant(x: Any) -> np.ndarray | None:
 
 def zero(x: Any) -> np.ndarray:
   return np.zeros((), core.typeof(x).dtype)
+
+
+def zeros(aval: Any) -> Any:
+  if isinstance(aval, core.ShapedArray) and dtypes.issubdtype(aval.dtype, dtypes.prng_key):
+    keys = lax.full(aval.shape, 0, aval.dtype,
+                    sharding=aval.sharding if aval.sharding.mesh._any_axis_explicit else None)
+    return casts.vary(keys, casts.of_type(aval))
+  return ad_util.zeros_like_aval(aval)
 
 
 def any_of(mask: Any) -> Array:

@@ -20,7 +20,7 @@ _PICKS = "picks among the elements of its operands"
 _ROUNDS = "is finite for every finite number, and defined at infinity"
 
 REASONS = {name: reason for reason, names in {
-    _KEEPS: """broadcast_in_dim concatenate copy name pvary reshape reshard retag_varying rev
+    _KEEPS: """broadcast_in_dim concatenate copy name pvary reshape retag_varying rev
         sharding_constraint split squeeze stack stop_gradient tile transpose unstack max min""",
     _PICKS: """slice select_n clamp pad reduce_max reduce_min reduce_window_max reduce_window_min
         cummax cummin select_and_gather_add""",

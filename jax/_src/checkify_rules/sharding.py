@@ -11,9 +11,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from jax._src import checkify, config, flattree, shard_map, traceback_util, tree_util
+from jax._src import checkify, config, core, flattree, pjit, shard_map, traceback_util, tree_util
 from jax._src import mesh as mesh_lib
-from jax._src.checkify_rules import errors, interpreter, probes
+from jax._src.checkify_rules import errors, interpreter, nans, probes
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Context, Result
 from jax._src.lax import lax
@@ -55,3 +55,17 @@ def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *oper
                             errors.DeviceErrors(checkify.get_traceback(), stacked)), outs
 
 checkify.error_checks[shard_map.shard_map_p] = _shard_map_rule
+
+
+def _reshard_rule(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
+                  **params: Any) -> Result:
+  """This may complete a sum between devices, whose terms could not be checked."""
+  out = pjit.reshard_p.bind(x, **params)
+  if probes.is_partial(core.typeof(x)):
+    return nans.check(ctx, error, enabled, pjit.reshard_p.name, [out]), out
+  if probes.inexact([x]) and probes.inexact([out]):
+    ctx.flow.learn(out, ctx.flow.facts(x))
+    ctx.flow.carries([x], [out])
+  return error, out
+
+checkify.error_checks[pjit.reshard_p] = _reshard_rule

@@ -10,10 +10,11 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
-from jax._src import config, core, effects, traceback_util
+from jax._src import config, core, effects, traceback_util, util
 
 traceback_util.register_exclusion(__file__)
 
@@ -29,7 +30,21 @@ checks = config.State[Checks]("traced_for_checkify", Checks.NONE, "Internal to c
 
 
 def has_user_checks(jaxpr: core.Jaxpr) -> bool:
-  return any(isinstance(effect, effects.ErrorEffect) for effect in jaxpr.effects)
+  return any(isinstance(effect, effects.ErrorEffect) for effect in jaxpr.effects) or (
+      "jax._src.pallas" in sys.modules and _has_checked_kernel(jaxpr))
+
+
+def is_interpreted_kernel(primitive: core.Primitive, params: dict[str, Any]) -> bool:
+  return primitive.name == "pallas_call" and params["interpret"] is True
+
+
+@util.weakref_lru_cache
+def _has_checked_kernel(jaxpr: core.Jaxpr) -> bool:
+  """Pallas keeps the effects of a kernel's checks to itself."""
+  return any(has_user_checks(eqn.params["jaxpr"])
+             if is_interpreted_kernel(eqn.primitive, eqn.params)
+             else any(map(_has_checked_kernel, core.jaxprs_in_params(eqn.params)))
+             for eqn in jaxpr.eqns)
 
 
 def level(enabled: Collection[Any]) -> Checks:
