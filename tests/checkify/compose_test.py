@@ -8,20 +8,20 @@ from jax import lax, vmap
 from jax.experimental import checkify, io_callback
 from jax.experimental import pallas as pl
 from jax.experimental.ode import odeint
-from checkify.places import (
-    cond,
-    custom_jvp,
-    custom_vjp,
-    grad,
-    jvp,
-    nest,
-    ref,
-    scan,
-    shard_map,
-    while_loop,
-    while_test,
-)
 
+from checkify.places import (
+  cond,
+  custom_jvp,
+  custom_vjp,
+  grad,
+  jvp,
+  nest,
+  ref,
+  scan,
+  shard_map,
+  while_loop,
+  while_test,
+)
 from helpers import assert_close, mesh, report
 
 GOOD, NEGATIVE, LARGE = (np.float32([2, 3, third, 7]) for third in (5, -1, 400))
@@ -217,6 +217,12 @@ def test_effects_happen_once(callback):
   assert "sqrt" in report(lambda x: lax.while_loop(test, lambda x: x - 3, x), 5.)
   jax.effects_barrier()
   assert seen == [5, 2, -1]
+
+
+def test_sharding_of_a_constant_can_be_inspected():
+  seen = []
+  checked(lambda: jax.debug.inspect_array_sharding(jnp.array([1., 2.]), callback=seen.append))()
+  assert len(seen) == 1
 
 
 def test_donated_operand_can_be_checked():

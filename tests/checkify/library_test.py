@@ -42,6 +42,12 @@ def test_gmres_that_converges_at_once():
   verify_quiet(lambda b: jax.scipy.sparse.linalg.gmres(lambda x: 2 * x, b)[0], [1, 0])
 
 
+def test_softmax_of_a_row_that_is_masked_whole():
+  f = lambda x: jax.nn.softmax(x, where=np.array([[True, False, True], [False] * 3]))
+  verify_quiet(jax.jacrev(f), x := np.zeros((2, 3), np.float32))
+  assert_close(f(x), np.float32([[.5, 0, .5], [0, 0, 0]]))
+
+
 def test_gradient_of_segment_max():
   f = lambda x: jax.ops.segment_max(x, np.int32([0, 0, 1, 1, 5]), 2).sum()
   verify_quiet(jax.grad(f), x := [1, 2, 3, 3, 4])

@@ -53,9 +53,7 @@ def test_nan_is_not_reported_without_nan_checks():
 
 @pytest.mark.parametrize("f", [
     jnp.linalg.det, jnp.linalg.slogdet, jnp.linalg.matrix_rank, jnp.linalg.eigvalsh,
-    jnp.linalg.qr, jax.scipy.linalg.lu, jax.scipy.linalg.expm,
-    pytest.param(jax.grad(jnp.linalg.det), marks=pytest.mark.xfail(
-        reason="below rank n - 1, det's derivative makes a NaN and hides it")),
+    jnp.linalg.qr, jax.scipy.linalg.lu, jax.scipy.linalg.expm, jax.grad(jnp.linalg.det),
 ])
 def test_singular_matrices_with_a_proper_answer_stay_quiet(f):
   assert nan_report(f, np.kron(SINGULAR, DEFINITE)) is None

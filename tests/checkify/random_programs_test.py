@@ -5,9 +5,9 @@ import hypothesis.strategies as st
 import jax
 import jax.numpy as jnp
 import numpy as np
-from checkify import places
 from jax.experimental import checkify
 
+from checkify import places
 from helpers import assert_close
 
 X = np.float32([.5, 1, 2, 7])

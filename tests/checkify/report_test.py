@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from jax import lax, vmap
 from jax.experimental import checkify
-from checkify.places import cond, custom_vjp, nest, scan, shard_map, while_loop
 
+from checkify.places import cond, custom_vjp, nest, scan, shard_map, while_loop
 from helpers import report
 
 TABLE = jnp.arange(4.)

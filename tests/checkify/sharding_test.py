@@ -91,6 +91,6 @@ def test_gradient_of_a_sharded_matmul():
     return jnp.log(jax.sharding.reshard(x, P("i")) @ jax.sharding.reshard(w, P(reduced={"i"}))).sum()
 
   with jax.set_mesh(mesh(i=2, explicit=True)):
-    x = np.ones((2, 2), np.float32)
+    x = jnp.ones((2, 2), out_sharding=P())
     assert report(jax.grad(loss), x, x, errors=checkify.strict_checks) is None
     assert "log" in report(jax.grad(loss), -x, x)

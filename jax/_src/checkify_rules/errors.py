@@ -28,6 +28,8 @@ traceback_util.register_exclusion(__file__)
 
 Enabled = Collection[Any]
 
+_NO_CODE = np.int32(2 ** 30)  # Of a slot that has not failed. An offset must not make it wrap.
+
 
 def effect_of(category: Any, payload: Sequence[Any]) -> effects.ErrorEffect:
   """The slot for a report. It ignores shardings, which `record` removes."""
@@ -57,9 +59,11 @@ def record(error: checkify.Error, category: Any, failed: Any, code: Any,
   effect = effect_of(category, payload)
   payload = [lax._convert_element_type(probes.replicated(lax.stop_gradient(x)), weak_type=False)
              if probes.is_kind(x, np.number) else probes.replicated(x) for x in payload]
+  # A running minimum, unlike a chain of selects, compiles in linear time.
+  code = lax.select(failed, code, _NO_CODE)
   if (earlier := error._pred.get(effect)) is not None:
-    failed = lax.bitwise_or(earlier, failed)
-    code = lax.select(earlier, error._code[effect], code)
+    code = lax.min(error._code[effect], code)
+    failed = lax.lt(code, _NO_CODE)
     payload = [lax.select(earlier, *pair) for pair in zip(error._payload[effect], payload)]
   return error._update(effect, failed, code, metadata, payload)
 
@@ -72,6 +76,12 @@ def assert_func(ctx: checkify.CheckifyContext, error: checkify.Error, pred: Any,
   code, (payload, tree) = ctx.next_code(), tree_util.tree_flatten(new_error)
   return record(error, new_error.get_effect_type().error_type, pred, np.int32(code), payload,
                 {code: tree})
+
+
+def adopt(error: checkify.Error) -> checkify.Error:
+  """Readies an error that other code made, whose unused codes may be anything."""
+  return error._replace(_code={effect: lax.select(error._pred[effect], code, _NO_CODE)
+                               for effect, code in error._code.items()})
 
 
 def count_codes(error: checkify.Error) -> int:

@@ -106,7 +106,7 @@ def checkify_jaxpr_flat(ctx: checkify.CheckifyContext, jaxpr: core.Jaxpr, consts
       inner, outs, _ = interpreter.evaluate(ctx.mode, enabled, jaxpr, operands)
     else:
       inner, outs, _ = _run(jaxpr, enabled, operands)
-    error = err_tree.unflatten(leaves)
+    error = errors.adopt(err_tree.unflatten(leaves))
     if not error._pred and not ctx.current_code:
       ctx.advance(errors.count_codes(inner))
       return inner, outs

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import core, traceback_util
+from jax._src import api, core, traceback_util
 from jax._src.checkify_rules import flow, interpreter, probes
 
 traceback_util.register_exclusion(__file__)
@@ -53,6 +53,8 @@ REASONS = {name: reason for reason, names in {
 def bind(ctx: interpreter.Context, primitive: core.Primitive, operands: Sequence[Any],
          params: dict[str, Any]) -> Any:
   """Applies a safe primitive, and follows its operands into its results."""
+  if primitive.name == "inspect_sharding":  # Op by op, a constant is not yet on a device.
+    operands = [x if isinstance(x, probes.Array) else api.device_put(x) for x in operands]
   out = primitive.bind(*operands, **params)
   reason = REASONS[primitive.name]
   if reason not in (_KEEPS, _PICKS, _ROUNDS):
