@@ -25,13 +25,13 @@ def mlp(rng: np.random.Generator, depth: int) -> Workload:
   layers = [(weights(rng, 256, n), np.zeros(n, np.float32)) for n in [256] * depth + [10]]
   moment = jax.tree.map(lambda p: np.full_like(p, 1e-3), layers)
 
-  def loss(layers, x, labels):
+  def loss(layers: Any, x: Any, labels: Any) -> Any:
     for w, b in layers[:-1]:
       x = jax.nn.relu(x @ w + b)
     w, b = layers[-1]
     return -(jax.nn.log_softmax(x @ w + b) * jax.nn.one_hot(labels, 10)).sum(1).mean()
 
-  def step(state, x):
+  def step(state: Any, x: Any) -> Any:
     layers, m, v, labels = state
     value, g = jax.value_and_grad(loss)(layers, x, labels)
     m = jax.tree.map(lambda m, g: .9 * m + .1 * g, m, g)
@@ -47,11 +47,11 @@ def transformer(rng: np.random.Generator, depth: int) -> Workload:
   shapes = [(128, 384), (128, 128), (128, 512), (512, 128)]
   blocks = [[weights(rng, *s) for s in shapes] for _ in range(depth)]
 
-  def norm(x):
+  def norm(x: Any) -> Any:
     x = x - x.mean(-1, keepdims=True)
     return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5)
 
-  def loss(blocks, x):
+  def loss(blocks: Any, x: Any) -> Any:
     for qkv, out, up, down in blocks:
       q, k, v = jnp.split((norm(x) @ qkv).reshape(4, 128, 12, 32), 3, axis=2)
       scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / 32 ** .5
@@ -67,8 +67,8 @@ def rnn(rng: np.random.Generator, depth: int) -> Workload:
   """The gradient of stacked GRUs under scan: 100 steps, batch 16, width 64."""
   cells = [(weights(rng, 128, 128), weights(rng, 128, 64)) for _ in range(depth)]
 
-  def loss(cells, xs):
-    def step(states, x):
+  def loss(cells: Any, xs: Any) -> Any:
+    def step(states: Any, x: Any) -> Any:
       new = []
       for (gates, update), h in zip(cells, states):
         z, r = jnp.split(jax.nn.sigmoid(jnp.hstack([x, h]) @ gates), 2, axis=1)
@@ -82,12 +82,12 @@ def rnn(rng: np.random.Generator, depth: int) -> Workload:
 
 def solver(rng: np.random.Generator, depth: int) -> Workload:
   """Implicit diffusion steps on a 128 x 128 grid, by conjugate gradients."""
-  def solve(rate, b):
-    def apply(u):
+  def solve(rate: Any, b: Any) -> Any:
+    def apply(u: Any) -> Any:
       p = jnp.pad(u, 1)
       return u + rate * (4 * u - p[2:, 1:-1] - p[:-2, 1:-1] - p[1:-1, 2:] - p[1:-1, :-2])
 
-    def step(state):
+    def step(state: Any) -> Any:
       i, u, r, d, rr = state
       ad = apply(d)
       alpha = rr / (d * ad).sum()
@@ -98,7 +98,7 @@ def solver(rng: np.random.Generator, depth: int) -> Workload:
     start = (0, jnp.zeros_like(b), b, b, (b * b).sum())
     return lax.while_loop(lambda s: (s[0] < 200) & (s[4] > 1e-8), step, start)[1]
 
-  def diffuse(rates, u):
+  def diffuse(rates: Any, u: Any) -> Any:
     for rate in rates:
       u = solve(rate, u)
     return u
@@ -111,7 +111,7 @@ def gnn(rng: np.random.Generator, depth: int) -> Workload:
   edges = rng.integers(0, 2000, (2, 16000), np.int32)
   layers = [(weights(rng, 32, 32), weights(rng, 32)) for _ in range(depth)]
 
-  def loss(layers, edges, x):
+  def loss(layers: Any, edges: Any, x: Any) -> Any:
     source, target = edges
     for w, a in layers:
       h = x @ w

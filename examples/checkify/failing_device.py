@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import checkify
 
+jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
-mesh = jax.make_mesh((4,), ("batch",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu"))
+mesh = jax.make_mesh((4,), ("batch",), (jax.sharding.AxisType.Auto,))
 
 
 @jax.shard_map(mesh=mesh, in_specs=jax.P("batch"), out_specs=jax.P("batch"))

@@ -219,6 +219,13 @@ def test_effects_happen_once(callback):
   assert seen == [5, 2, -1]
 
 
+def test_pure_callback_is_not_called_again():
+  values = [1., -1.]
+  draw = lambda: jax.pure_callback(lambda: np.float32(values.pop()), GOOD[0])
+  assert "sqrt" in report(lambda: jnp.sqrt(draw()))
+  assert values == [1.]
+
+
 def test_sharding_of_a_constant_can_be_inspected():
   seen = []
   checked(lambda: jax.debug.inspect_array_sharding(jnp.array([1., 2.]), callback=seen.append))()

@@ -116,6 +116,7 @@ VANISHINGS = {
     "one_to_the": lambda y: jnp.ones_like(y) ** y,
     "mask": lambda y: y * (jnp.arange(y.size) < 1),
     "mask_in_jit": lambda y: jax.jit(jnp.multiply)(y, (jnp.arange(y.size) < 1).astype(y.dtype)),
+    "scaled_mask": lambda y: y * (1. * (jnp.arange(y.size) < 1).astype(int)),
     "relu_sum": lambda y: jax.nn.relu(y).sum(),
     "minimum_product": lambda y: jnp.minimum(y, 1).reshape(-1, 4) @ jnp.ones((4, 4)),
     "empty_product": lambda y: y[None] @ jnp.ones((y.size, 0)),
@@ -146,7 +147,8 @@ def test_carriers_carry():
 
   x = jnp.ones((96, 96)).at[5, 7].set(nan)
   others = [jnp.full_like(x, value) for value in (0, 1, inf)]
-  unary = {lax.integer_pow_p: lambda x: x ** -2, lax.reduce_sum_p: jnp.sum, lax.cumsum_p: jnp.cumsum}
+  unary = {lax.integer_pow_p: lambda x: x ** -2, lax.reduce_sum_p: jnp.sum,
+           lax.cumsum_p: jnp.cumsum}
   binary = {lax.dot_general_p: jnp.matmul, lax.add_p: lax.add, lax.sub_p: lax.sub,
             lax.mul_p: lax.mul, lax.div_p: lax.div, lax.max_p: lax.max, lax.min_p: lax.min}
 

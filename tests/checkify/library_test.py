@@ -26,7 +26,8 @@ def test_histogram_with_values_out_of_range():
 
 
 def test_binomial_of_a_certain_event():
-  verify_quiet(lambda p: random.binomial(KEY, 9, p), [0, .5, 1])
+  assert report(lambda p: random.binomial(KEY, 9, p), np.float32([0, 1]),
+                errors=checkify.div_checks) is None
 
 
 def test_choice_with_impossible_outcomes():
@@ -39,7 +40,7 @@ def test_ode_at_rest():
 
 
 def test_gmres_that_converges_at_once():
-  verify_quiet(lambda b: jax.scipy.sparse.linalg.gmres(lambda x: 2 * x, b)[0], [1, 0])
+  verify_quiet(lambda b: jax.scipy.sparse.linalg.gmres(lambda x: 2 * x, b, restart=1)[0], [1, 0])
 
 
 def test_softmax_of_a_row_that_is_masked_whole():

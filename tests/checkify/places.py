@@ -1,4 +1,4 @@
-"""Ways to put a function of an array inside a transformation. Each returns another such function."""
+"""Ways to put a function of an array inside a transformation, which give another one."""
 
 import jax
 import jax.numpy as jnp

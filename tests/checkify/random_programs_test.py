@@ -81,7 +81,8 @@ def test_planted_fault_is_reported(report, before, after, levels, outer):
   if outer not in OUTER[:2]:
     # JAX has no such derivatives. It also drops an unused value, and the fault with it.
     hypothesis.assume(not inner & {places.while_loop, places.custom_vjp})
-    hypothesis.assume(report == "planted 1" or not inner & {places.scan, places.cond, jax.checkpoint})
+    pruned = inner & {places.scan, places.cond, jax.checkpoint}
+    hypothesis.assume(report == "planted 1" or not pruned)
 
   data = lambda *armed: np.stack([X, np.float32(armed)], -1)
   checked = jax.jit(checkify.checkify(program(FAULTS[report]), checkify.strict_checks))

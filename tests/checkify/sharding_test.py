@@ -66,6 +66,12 @@ def test_nested_devices_get_an_index_each():
   assert report(f, np.float32([1, 1, 0, 1])) == "at mapped index 1, 0: division by zero"
 
 
+def test_devices_may_take_different_numbers_of_steps():
+  lane = lambda x: lax.cond(x > 2, lambda: x - 1 - 0 * lax.axis_index("i"), lambda: x - 2)
+  f = sharded(lambda x: lax.while_loop(lambda x: x.max() > 0, jax.vmap(lane), x))
+  assert report(f, np.float32([1, 1, 9, 4])) is None
+
+
 def test_payloads_with_different_shardings():
   def f(x):
     show = lambda x: checkify.check(x.min() > 0, "{}", x)
@@ -88,7 +94,8 @@ def test_explicitly_sharded_lanes():
 
 def test_gradient_of_a_sharded_matmul():
   def loss(w, x):
-    return jnp.log(jax.sharding.reshard(x, P("i")) @ jax.sharding.reshard(w, P(reduced={"i"}))).sum()
+    w = jax.sharding.reshard(w, P(reduced={"i"}))
+    return jnp.log(jax.sharding.reshard(x, P("i")) @ w).sum()
 
   with jax.set_mesh(mesh(i=2, explicit=True)):
     x = jnp.ones((2, 2), out_sharding=P())

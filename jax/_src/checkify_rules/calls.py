@@ -127,8 +127,8 @@ def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operand
   return nans.check(ctx, error, enabled, "pallas_call", outs, unless_in=operands), outs
 
 
-def unknown_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled, /,
-                 *operands: Any, **params: Any) -> Result:
+def unknown_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled,
+                 /, *operands: Any, **params: Any) -> Result:
   """The rule of a primitive that has none: a user's own, a kernel, a callback."""
   if primitive.call_primitive and "call_jaxpr" in params:
     return checkify.default_checkify_rule(primitive, ctx, error, enabled, *operands, **params)

@@ -180,7 +180,8 @@ class _Backward:
 
 class _AccumulatingBackward(_Backward, ad.CustomBwdWithAccums):
   def call_with_accums(self, res: Any, cts_out: Any, accums: Any) -> Any:
-    return self.bwd.f.call_with_accums(res, cts_out[self.kept], accums)
+    rule: Any = self.bwd.f
+    return rule.call_with_accums(res, cts_out[self.kept], accums)
 
 
 def _backward(call: _Call, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:

@@ -71,7 +71,7 @@ def record(error: checkify.Error, category: Any, failed: Any, code: Any,
 def assert_func(ctx: checkify.CheckifyContext, error: checkify.Error, pred: Any,
                 new_error: checkify.JaxException) -> checkify.Error:
   """Adds a check that fails with `new_error` if `pred` is true."""
-  if getattr(ctx, "screening", False):
+  if getattr(ctx, "screening", False) and not isinstance(new_error, DeviceErrors):
     return suspect(error, pred)
   code, (payload, tree) = ctx.next_code(), tree_util.tree_flatten(new_error)
   return record(error, new_error.get_effect_type().error_type, pred, np.int32(code), payload,
@@ -91,8 +91,6 @@ def count_codes(error: checkify.Error) -> int:
 def absorb(ctx: checkify.CheckifyContext, error: checkify.Error, inner: checkify.Error,
            caller: Any = None) -> checkify.Error:
   """Appends `inner`, whose codes start at 0 and whose tracebacks end at `caller`."""
-  if inner._pred and getattr(ctx, "screening", False):
-    return suspect(error, has_failed(inner))
   offset = ctx.current_code
   ctx.advance(count_codes(inner))
   metadata = {code + offset: _called_from(tree, caller) for code, tree in inner._metadata.items()}
@@ -105,7 +103,7 @@ def absorb(ctx: checkify.CheckifyContext, error: checkify.Error, inner: checkify
   return error
 
 
-def _called_from(tree: tree_util.PyTreeDef, caller: Any) -> tree_util.PyTreeDef:
+def _called_from(tree: Any, caller: Any) -> Any:
   # A traceback stops at the enclosing jaxpr, which may be a library's and have many callers.
   if not caller:
     return tree
@@ -125,6 +123,11 @@ def only(error: checkify.Error, keep: Callable[[effects.ErrorEffect], bool]) -> 
     return {effect: x for effect, x in slots.items() if keep(effect)}
   return checkify.Error(kept(error._pred), kept(error._code), error._metadata,
                         kept(error._payload))
+
+
+def reports(error: checkify.Error) -> checkify.Error:
+  """`error` without its suspicion."""
+  return only(error, lambda effect: effect != SUSPICION)
 
 
 def union(errors: Sequence[checkify.Error]) -> checkify.Error:
@@ -153,16 +156,19 @@ def leaves_as(type_: checkify.Error, error: checkify.Error) -> list[Any]:
 
 
 def from_leaves(type_: checkify.Error, leaves: Sequence[Any]) -> checkify.Error:
-  return tree_util.tree_structure(type_).unflatten(leaves)
+  return tree_util.tree_unflatten(tree_util.tree_structure(type_), leaves)
 
 
 def first_of(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error) -> list[Any]:
   """The leaves of a loop's error after one more step."""
-  old, leaves = from_leaves(type_, earlier), leaves_as(type_, later)
-  if list(old._pred) == [SUSPICION]:
-    return [lax.bitwise_or(*earlier, *leaves)]
-  keep = has_failed(old)
-  return [lax.select(keep, x, y) for x, y in zip(earlier, leaves)]
+  old, new = from_leaves(type_, earlier), from_leaves(type_, leaves_as(type_, later))
+  merged = reports(old)
+  if merged._pred:
+    merged = tree_util.tree_map(functools.partial(lax.select, has_failed(merged)), merged,
+                                reports(new))
+  if SUSPICION in old._pred:
+    merged = suspect(merged, lax.bitwise_or(old._pred[SUSPICION], new._pred[SUSPICION]))
+  return tree_util.tree_leaves(merged)
 
 
 def first_lane(error: checkify.Error) -> checkify.Error:

@@ -64,6 +64,7 @@ def _int32(x: Any) -> Array:
 def _first_outside(shape: core.Shape, found: Sequence[tuple[_Windows, Array]]) -> Array:
   """The index, axis and size to report: the first window, and in it the first axis."""
   best = None
+  position: Any
   for windows, outside in found:
     starts, position = probes.replicated(windows.starts), np.int32(0)
     if np.ndim(starts):

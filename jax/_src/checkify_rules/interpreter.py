@@ -19,7 +19,7 @@ Feeds = tuple[int | None, ...] | None  # See `Flow.finish`.
 
 class Mode(enum.Flag):
   EXACT = 0
-  SCREEN = enum.auto()  # Find only whether something may have failed.
+  SCREEN = enum.auto()  # Of the automatic checks, find only whether one may have failed.
   REPEAT = enum.auto()  # The code also runs elsewhere, so it must not print.
   DELEGATE = enum.auto()  # Exact here, but each jit may screen and replay itself.
 
@@ -114,7 +114,8 @@ def stage(jaxpr: core.Jaxpr, run: Any) -> Checked:
 
   checked = probes.trace_like(jaxpr, flat)
   (tree, summary), = found
-  return Checked(checked, tree.unflatten(checked.out_avals[len(jaxpr.outvars):]), summary)
+  error_type = tree_util.tree_unflatten(tree, checked.out_avals[len(jaxpr.outvars):])
+  return Checked(checked, error_type, summary)
 
 
 @util.weakref_lru_cache

@@ -16,12 +16,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import core, traceback_util, util
+from jax._src import core, effects, traceback_util, util
 from jax._src.checkify_rules import probes, tracing
 from jax._src.interpreters import batching
 from jax._src.lax import lax, slicing
 from jax._src.typing import Array
-from jax._src.varying import casts
+from jax._src.varying import casts, retype
 
 traceback_util.register_exclusion(__file__)
 
@@ -35,15 +35,17 @@ def _will_be_checked(jaxprs: Sequence[core.Jaxpr]) -> bool:
       checks == tracing.Checks.USER and any(map(tracing.has_user_checks, jaxprs)))
 
 
-def _lanes_interact(jaxpr: core.Jaxpr, axis_name: Any) -> bool:
-  """Whether one lane's inputs can change another's results."""
-  def draws_from_first_key(jaxpr: core.Jaxpr) -> bool:  # As rbg keys do under vmap.
-    return any(eqn.primitive is lax.rng_bit_generator_p
-               or any("rbg" in str(getattr(x.aval, "dtype", "")) for x in eqn.invars)
-               or any(map(draws_from_first_key, core.jaxprs_in_params(eqn.params)))
-               for eqn in jaxpr.eqns)
+def _draws_from_first_key(eqn: core.JaxprEqn) -> bool:
+  """As rbg keys do under vmap."""
+  return eqn.primitive is lax.rng_bit_generator_p or any(
+      "rbg" in str(getattr(x.aval, "dtype", "")) for x in eqn.invars)
 
-  return core.NamedAxisEffect(axis_name) in jaxpr.effects or draws_from_first_key(jaxpr)
+
+def _can_copy_lanes(jaxpr: core.Jaxpr, axis_data: Any) -> bool:
+  """Whether there are lanes, and one's inputs cannot change another's results."""
+  return not (core.definitely_equal(axis_data.size, 0)
+              or core.NamedAxisEffect(axis_data.name) in jaxpr.effects
+              or probes.has_equation(jaxpr, _draws_from_first_key))
 
 
 def _spread(per_lane: Array, like: Array) -> Array:
@@ -76,15 +78,13 @@ def quiet_branches(stock: Rule) -> Rule:
   def rule(axis_data: Any, args: Sequence[Any], dims: Dims, *,
            branches: Sequence[core.Jaxpr], **params: Any) -> Any:
     if (dims[0] is None or not _will_be_checked(branches) or "branches_platforms" in params
-        or core.definitely_equal(axis_data.size, 0)
-        or any(_lanes_interact(b, axis_data.name) or not probes.is_repeatable(b) for b in branches)):
+        or not all(probes.is_repeatable(b) and _can_copy_lanes(b, axis_data) for b in branches)):
       return stock(axis_data, args, dims, branches=branches, **params)
 
     # As on stock, shared operands are batched too, to keep idle lanes out of their gradient.
     axes = casts.of(args[0]) - frozenset(axis_data.spmd_name or ())
     index, *operands = (_to_front(axis_data, x, dim) for x, dim in zip(args, dims))
     if casts.automatic() and axes:
-      from jax._src.varying import retype
       operands = [casts.vary(x, axes) for x in operands]
       branches = [retype.uniformly(branch, axes) for branch in branches]
     results = []
@@ -121,7 +121,7 @@ def quiet_loop(stock: Rule) -> Rule:
     batched = util.split_list([dim is not None for dim in dims], counts)
     if not _has_batched_predicate(axis_data, test, body, *batched):
       return stock(axis_data, args, dims, **params)
-    if not (probes.is_repeatable(test) and probes.is_repeatable(body)):
+    if any(map(_cannot_be_masked, test.effects | body.effects)):
       return stock(axis_data, args, dims, **params)  # It has the error message.
 
     is_const = [i < sum(counts) for i in range(len(args))]
@@ -130,6 +130,12 @@ def quiet_loop(stock: Rule) -> Rule:
     outs = _loop_while_any(axis_data, test, body, *util.split_list(args, counts), *batched[:2])
     return outs, [0] * len(outs)
   return rule
+
+
+def _cannot_be_masked(effect: effects.Effect) -> bool:
+  from jax._src import callback  # Not importable yet when loops are defined.
+
+  return isinstance(effect, (callback.IOEffect, callback.OrderedIOEffect, effects.JaxprInputEffect))
 
 
 def _has_batched_predicate(axis_data: Any, test: core.Jaxpr, body: core.Jaxpr,
@@ -144,7 +150,7 @@ def _loop_while_any(axis_data: Any, test: core.Jaxpr, body: core.Jaxpr, test_con
                     batched: list[bool]) -> list[Any]:
   from jax._src.lax.control_flow import loops  # It imports this module.
 
-  copy = not (_lanes_interact(body, axis_data.name) or core.definitely_equal(axis_data.size, 0))
+  copy = _can_copy_lanes(body, axis_data)
   everywhere = [True] * len(carry)
   test, _ = batching.batch_jaxpr(test, axis_data, test_batched + everywhere, True)
   body, _ = batching.batch_jaxpr(body, axis_data, batched + everywhere, True)

@@ -10,6 +10,7 @@ result shows it:
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -82,12 +83,14 @@ def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -
       error = strict.check_against(ctx, error, name, outs[0], _ESTIMATES[name](*args))
     floats = probes.inexact(outs)
     # A screening reads only the results, and leaves the exact checks as dead code.
-    failed = dict(inner._pred)
-    for effect in inner._pred:
-      if effect.error_type in can_show:
-        shown = _shows(effect.error_type, floats) if floats else np.False_
-        failed[effect] = shown if ctx.screening else lax.bitwise_and(failed[effect], shown)
-    inner = inner._replace(_pred=failed)
+    shown = {effect: _shows(effect.error_type, floats) if floats else np.False_
+             for effect in inner._pred if effect.error_type in can_show}
+    if ctx.screening:
+      inner = functools.reduce(errors.suspect, shown.values(),
+                               errors.only(inner, lambda effect: effect not in shown))
+    else:
+      inner = inner._replace(_pred=inner._pred | {
+          effect: lax.bitwise_and(inner._pred[effect], mask) for effect, mask in shown.items()})
     summary = flow.Summary((0,) * len(args), (flow.Facts.NONE,) * len(outs), 0)
     return errors.absorb(ctx, error, inner), outs, summary
   return interpreter.stage(jaxpr, run)

@@ -48,7 +48,7 @@ def honoring_mode(stock: Function) -> Function:
   """For a function with a `mode` parameter."""
   def allows(*args: Any, **kwargs: Any) -> bool:
     mode = inspect.signature(stock).bind(*args, **kwargs).arguments.get("mode")
-    return mode is not None and getattr(mode, "name", mode).lower() != "promise_in_bounds"
+    return mode is not None and str(getattr(mode, "name", mode)).lower() != "promise_in_bounds"
   return _deciding(stock, allows)
 
 

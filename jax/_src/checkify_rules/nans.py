@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import ad_util, checkify, core, dtypes, traceback_util
-from jax._src.checkify_rules import division, errors, probes, strict
+from jax._src.checkify_rules import division, errors, flow, probes, strict
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.flow import Facts
 from jax._src.checkify_rules.interpreter import Context, Result
@@ -153,8 +153,11 @@ def _check_arithmetic(ctx: Context, error: checkify.Error, enabled: Enabled,
     unknown = [x for x in operands if not ctx.flow.is_clean([x])]
     tested = outs if ctx.screening or params.get("y") == 0 else unknown
     error, clean = check(ctx, error, enabled, primitive.name, tested), True
+  facts = _sign_facts(ctx, primitive, operands) | (Facts.CLEAN if clean else Facts.NONE)
+  if _is_total(ctx, primitive, operands):  # XLA may see through `1.0 * mask`.
+    facts |= flow.common(map(ctx.flow.facts, operands)) & Facts.MASK
   for x in outs:
-    ctx.flow.learn(x, _sign_facts(ctx, primitive, operands) | (Facts.CLEAN if clean else Facts.NONE))
+    ctx.flow.learn(x, facts)
   return error
 
 
@@ -191,7 +194,11 @@ def _convert_rule(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
                   **params: Any) -> Result:
   primitive = lax.convert_element_type_p
   out = primitive.bind(x, **params)
-  if out is x or not probes.is_kind(out, np.inexact):
+  mask = Facts.MASK if probes.is_kind(x, np.bool_) else ctx.flow.facts(x) & Facts.MASK
+  if out is x:
+    return error, out
+  if not probes.is_kind(out, np.inexact):
+    ctx.flow.learn(out, mask)
     return strict.check_cast(ctx, error, enabled, x, out), out
   if not _has_infinity(out):
     return check(ctx, error, enabled, primitive.name, [out], unless_in=[x]), out
@@ -199,7 +206,7 @@ def _convert_rule(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
     ctx.flow.learn(out, ctx.flow.facts(x) & ~Facts.NONZERO)
     ctx.flow.carries([x] if probes.is_kind(x, np.floating) else [], [out])
   else:
-    ctx.flow.learn(out, Facts.CLEAN | (Facts.MASK if probes.is_kind(x, np.bool_) else Facts.NONE))
+    ctx.flow.learn(out, Facts.CLEAN | mask)
   return strict.check_infs(ctx, error, enabled, primitive.name, [x], [out], elementwise=True), out
 
 checkify.error_checks[lax.convert_element_type_p] = _convert_rule

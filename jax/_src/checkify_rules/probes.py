@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import ad_util, core, dtypes, effects, flattree, pjit, traceback_util
+from jax._src import ad_util, core, dtypes, effects, flattree, pjit, traceback_util, util
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.typing import Array
-from jax._src.varying import casts
+from jax._src.varying import analysis, casts
 
 traceback_util.register_exclusion(__file__)
 
@@ -93,10 +93,9 @@ def on_any_device(flag: Array, jaxpr: core.Jaxpr) -> Array:
   """Makes `flag` agree among the devices that meet in the collectives of `jaxpr`."""
   from jax._src.lax import parallel  # Not importable yet when branches are defined.
 
-  names = {effect.name for effect in jaxpr.effects if isinstance(effect, core.NamedAxisEffect)}
-  if not names:
+  if not (axes := analysis.written_collectives(jaxpr) | analysis.cotangent_sums(jaxpr)):
     return flag
-  votes = parallel.psum(lax.convert_element_type(flag, np.int32), tuple(sorted(names, key=str)))
+  votes = parallel.psum(lax.convert_element_type(flag, np.int32), casts.ordered(axes))
   return lax.gt(votes, np.int32(0))
 
 
@@ -111,6 +110,13 @@ def is_repeatable(jaxpr: core.Jaxpr) -> bool:
   harmless = (effects.ErrorEffect, core.NamedAxisEffect, core.InternalMutableArrayEffect,
               lax.NoDCEEffect)
   return all(isinstance(effect, harmless) or is_print(effect) for effect in jaxpr.effects)
+
+
+@util.weakref_lru_cache
+def has_equation(jaxpr: core.Jaxpr, test: Callable[[core.JaxprEqn], bool]) -> bool:
+  return any(test(eqn) or any(has_equation(inner, test)
+                              for inner in core.jaxprs_in_params(eqn.params))
+             for eqn in jaxpr.eqns)
 
 
 def trace_like(jaxpr: core.Jaxpr, f: Callable[..., Any],

@@ -35,8 +35,13 @@ batching.primitive_batchers[any_lane_p] = (
     lambda args, dims: (any_lane_p.bind(probes.any_of(*args)), None))
 
 
+def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
+  return eqn.primitive.name in ("pure_callback", "rng_uniform")
+
+
 def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:
   return (checkify.NaNError in enabled and probes.is_repeatable(jaxpr)
+          and not probes.has_equation(jaxpr, _may_differ_next_time)
           and all(isinstance(aval, core.ShapedArray) for aval in jaxpr.in_avals)
           # An enclosing checkify would check the screening's own arithmetic.
           and tracing.checks.value != tracing.Checks.AUTOMATIC)
@@ -56,7 +61,11 @@ def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
   leaves = conditionals.cond_p.bind(
       lax.convert_element_type(failed, np.int32), *map(lax.stop_gradient, args),
       branches=tuple(probes.trace_like(jaxpr, branch) for branch in branches))
-  return errors.from_leaves(type_, leaves), outs, summary
+  # The second run may round differently, and must not overrule a `check` that failed.
+  ctx = interpreter.Context(Mode.EXACT)
+  ctx.advance(errors.count_codes(type_))
+  error = errors.adopt(errors.from_leaves(type_, leaves))
+  return errors.absorb(ctx, error, errors.reports(suspicion)), outs, summary
 
 
 @util.weakref_lru_cache

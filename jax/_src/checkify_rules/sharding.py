@@ -48,7 +48,9 @@ def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *oper
       *operands, **dict(bind_params, subfuns=(body,), debug_info=debug_info))))
   # Without check_vma, a result may come from one device and lose the others' NaNs.
   ctx.flow.follow(dataclasses.replace(checked.summary, fates=(0,) * len(operands)), operands, outs)
-  if not stacked._pred:
+  if errors.SUSPICION in stacked._pred:
+    error = errors.suspect(error, probes.any_of(stacked._pred[errors.SUSPICION]))
+  if not (stacked := errors.reports(stacked))._pred:
     return error, outs
   failed = probes.any_of(errors.has_failed(stacked))
   return errors.assert_func(ctx, error, failed,

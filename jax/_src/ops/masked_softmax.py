@@ -22,7 +22,7 @@ traceback_util.register_exclusion(__file__)
 def guard_empty_rows(stock: Callable[..., Array]) -> Callable[..., Array]:
   @functools.wraps(stock)
   def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
-    if where is None or jnp.result_type(where) != bool:
+    if where is None or jnp.result_type(where) != np.bool_:
       return stock(x, axis, where)
     # Along the axes where it is shared, the mask stays small.
     rank = max(np.ndim(x), np.ndim(where))
