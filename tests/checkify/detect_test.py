@@ -164,7 +164,7 @@ def test_carriers_carry():
 
 
 @pytest.mark.parametrize("f", [
-    lambda n: 7 // n, lambda n: 7 % n, lambda n: jnp.fmod(7, n), lambda n: jnp.divmod(7, n),
+    lambda n: 7 // n, lambda n: 7 % n, lambda n: 7. // n, lambda n: jnp.divmod(7, n),
     lambda n: lax.rem(7, n), lambda n: 7. % n, jnp.reciprocal, lambda n: (1. * n) ** -.5,
     lambda n: lax.rsqrt(1. * n), lambda n: 1 / (jnp.sqrt(n) + 0), lambda n: 1 / (n - 1e-8 + 1e-8),
 ])
@@ -174,6 +174,19 @@ def test_division_by_zero(f):
   assert error.get() is None
   assert_close(got, f(2))
   assert checked(0)[0].get() == "division by zero"
+
+
+@pytest.mark.parametrize("name", ["remainder", "fmod", "floor_divide"])
+def test_remainder_by_zero(name):
+  """Under grad, the work on the divisor is split off and moved out of the loop."""
+  def f(w, n):
+    step = lambda total, i: (total * getattr(jnp, name)(i, n), None)
+    return lax.scan(step, w, jnp.arange(3, dtype=n.dtype))[0]
+
+  errors = getattr(checkify, "strict_checks", checkify.all_checks)
+  for dtype in (np.int32, np.uint32):
+    assert report(jax.grad(f), 1., dtype(2), errors=errors) is None
+    assert report(jax.grad(f), 1., dtype(0), errors=errors) == "division by zero"
 
 
 @pytest.mark.parametrize("access, first, last", [

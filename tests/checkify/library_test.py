@@ -39,8 +39,16 @@ def test_ode_at_rest():
   verify_quiet(lambda y: odeint(lambda y, t: -y, y, jnp.arange(2.)), [0])
 
 
-def test_gmres_that_converges_at_once():
-  verify_quiet(lambda b: jax.scipy.sparse.linalg.gmres(lambda x: 2 * x, b, restart=1)[0], [1, 0])
+@pytest.mark.parametrize("name", ["gmres", "bicgstab"])
+def test_iterative_solver(name):
+  solve = getattr(jax.scipy.sparse.linalg, name)
+  f = jax.jit(checkify.checkify(
+      lambda b, i: solve(lambda x: 2 * x, b, M=lambda x: x * jnp.ones(3)[i])[0], EVERY_CHECK))
+  for b in np.float32([[1, 0], [0, 0]]):
+    error, got = f(b, 2)
+    assert error.get() is None
+    assert_close(got, b / 2)
+  assert "index 3 " in f(b + 1, 3)[0].get()
 
 
 def test_softmax_of_a_row_that_is_masked_whole():

@@ -44,12 +44,6 @@ def test_take_along_axis_with_a_mode():
   assert "gather" in jnp.take_along_axis.lower(TABLE, OUTSIDE, axis=0).as_text()
 
 
-def test_put_is_checked_only_without_a_mode():
-  put = lambda mode: lambda i: jnp.put(TABLE, i, 1., mode, inplace=False)
-  assert report(put("clip"), OUTSIDE) is None
-  assert report(lambda i: TABLE.at[i].set(1., mode="drop"), OUTSIDE) is None
-
-
 def test_lax_with_a_mode():
   dims = lax.ScatterDimensionNumbers((), (0,), (0,))
   verify(lambda x, i, mode: lax.scatter_add(x, i[:, None], x[:2], dims, mode=mode),

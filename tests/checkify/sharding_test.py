@@ -90,6 +90,9 @@ def test_explicitly_sharded_lanes():
   with jax.set_mesh(mesh(i=2, explicit=True)):
     assert report(f, np.float32([-3, 1])) is None
     assert "not positive" in report(f, np.float32([-3, -1]))
+    outer = jax.vmap(checkify.checkify(lambda x: checkify.check(x > 0, "{}", x)))
+    error, _ = outer(jax.device_put(np.float32([1, -1]), P("i")))
+    assert error.get().startswith("at mapped index 1: -1.0")
 
 
 def test_gradient_of_a_sharded_matmul():

@@ -1,6 +1,7 @@
 """checkify's interpreter and rules.
 
-  tracing, lanes, modes   mark and reshape the program while it is traced for checkify
+  tracing, lanes          reshape the program while it is traced for checkify
+  modes, lax_modes        remember that an index came with a `mode=`
   interpreter, replay     evaluate a jaxpr with checks: exactly, or screened and replayed
   flow                    what is known of each value, and where a NaN in it must surface
   errors, probes          combine error values, and test arrays
@@ -8,7 +9,7 @@
   indexing                rules for gathers, scatters, slices and refs
   safe                    the primitives that need no rule, and why
   calls, control_flow, custom_rules, sharding   rules for primitives that hold jaxprs
-  library                 library functions that are judged by their result
+  library, marks          keep library functions quiet if their result is right
   autodiff                keeps checks alive when a loop is differentiated
 
 A rule in `checkify.error_checks` has the form
@@ -17,6 +18,6 @@ A rule in `checkify.error_checks` has the form
 
 and returns just the outputs that the primitive would have.
 
-`tracing`, `lanes`, `modes` and `autodiff` load with JAX. The others load with checkify,
-while it is half initialised, so they look its names up only when called.
+The modules that act on tracing load with JAX. The others load with checkify, while it
+is half initialised, so they look its names up only when called.
 """

@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import checkify, core, effects, traceback_util, tree_util
+from jax._src import api, checkify, core, effects, traceback_util, tree_util
 from jax._src.checkify_rules import probes
 from jax._src.lax import lax, slicing
 from jax._src.typing import Array
@@ -230,9 +230,17 @@ def restrict(error: checkify.Error, enabled: Enabled) -> checkify.Error:
   return error
 
 
+def _indexable(error: checkify.Error) -> checkify.Error:
+  """Lanes are read one by one, which is slow on a device and fails if they are sharded."""
+  if not any(map(np.ndim, error._pred.values())):
+    return error
+  return checkify.Error(*api.device_get((error._pred, error._code)), error._metadata,
+                        tree_util.tree_map(probes.replicated, error._payload))
+
+
 def _by_index(exception: Any) -> dict[tuple[int, ...], checkify.JaxException]:
   if isinstance(exception, DeviceErrors):
-    found = _by_index(exception.errors._get_batched_exception())
+    found = _by_index(_indexable(exception.errors)._get_batched_exception())
     for each in found.values():
       _extend_traceback(each, exception.traceback_info)
     return found
@@ -245,7 +253,7 @@ def _by_index(exception: Any) -> dict[tuple[int, ...], checkify.JaxException]:
 def listing_devices(stock: Callable[..., Any]) -> Callable[..., Any]:
   @functools.wraps(stock)
   def get_exception(self: checkify.Error) -> checkify.JaxException | None:
-    exception = stock(self)
+    exception = stock(_indexable(self))
     if isinstance(exception, (DeviceErrors, checkify.BatchedError)):
       return checkify.BatchedError(_by_index(exception))
     return exception

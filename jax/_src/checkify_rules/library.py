@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from jax._src import checkify, core, dtypes, traceback_util, util
 from jax._src import numpy as jnp
-from jax._src.checkify_rules import division, errors, flow, interpreter, probes, strict
+from jax._src.checkify_rules import errors, flow, interpreter, probes, strict
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Checked, Context, Mode
 from jax._src.lax import lax
@@ -38,7 +38,7 @@ _JUDGED_BY_RESULT = {
     "scipy/linalg.py": {"_calc_P_Q"},
     "scipy/ndimage.py": {"_map_coordinates"},
 }
-# Their integer results do not show a zero divisor, so it is checked on entry.
+# An integer result cannot show their division by zero, so that always counts.
 _DIVISIONS = ("remainder", "fmod", "floor_divide")
 
 
@@ -69,16 +69,20 @@ def _shows(category: Any, outs: Sequence[Any]) -> Any:
 
 @util.weakref_lru_cache
 def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -> Checked:
-  can_show = {checkify.NaNError, checkify.DivisionByZeroError, strict.InfError}
   returns_floats = any(dtypes.issubdtype(aval.dtype, np.inexact) for aval in jaxpr.out_avals)
-  inside = enabled & (checkify.user_checks | (can_show if returns_floats else set()))
+  # A function with a mark may call the user's code, whose indices still count.
+  always = checkify.user_checks | (checkify.index_checks if name == "judged" else set())
+  if name in _DIVISIONS and not returns_floats:
+    always |= checkify.div_checks
+  can_show = (checkify.float_checks | strict.inf_checks) - always
+  inside = enabled & (always | (can_show if returns_floats else set()))
 
   def run(args: Sequence[Any]) -> tuple[checkify.Error, list[Any], flow.Summary]:
     ctx, error = Context(mode), checkify.init_error
-    if name in _DIVISIONS and len(args) == 2:
-      error = division.check_divisor(ctx, error, enabled, args[1])
     inner, outs, _ = interpreter.evaluate(mode & ~Mode.SCREEN, inside, jaxpr, args)
-    if (name in _ESTIMATES and strict.IntegerOverflowError in enabled and len(args) == 2
+    # Differentiation may have split the function, and its parts have other arguments.
+    if (name in _ESTIMATES and strict.IntegerOverflowError in enabled
+        and jaxpr.debug_info.arg_names == ("x1", "x2")
         and [probes.is_kind(y, np.signedinteger) for y in outs] == [True]):
       error = strict.check_against(ctx, error, name, outs[0], _ESTIMATES[name](*args))
     floats = probes.inexact(outs)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import api, core, traceback_util
-from jax._src.checkify_rules import tracing
+from jax._src.checkify_rules import probes, tracing
 from jax._src.lax import lax
 from jax._src.typing import Array
 
@@ -28,6 +28,22 @@ def judged_by_result(stock: Function) -> Function:
       return stock(*args, **kwargs)
     return api.jit(judged)()
   return marked
+
+
+def showing_zero_divisor(stock: Function) -> Function:
+  """An integer remainder replaces a divisor of 0 by 1 before any check can see it."""
+  def wrap(stock: Function) -> Function:
+    @functools.wraps(stock)
+    def remainder(x1: Any, x2: Any, /) -> Array:
+      out = stock(x1, x2)
+      if tracing.checks.value != tracing.Checks.AUTOMATIC or not probes.is_kind(out, np.integer):
+        return out
+      from jax._src.numpy import util  # It imports this module.
+
+      _, divisor = util.promote_args_numeric(stock.__name__, x1, x2)
+      return lax.add(out, lax.rem(lax.full_like(divisor, 0), divisor))  # This adds 0.
+    return remainder
+  return tracing.inside_its_jit(wrap, stock)
 
 
 def without_idle_products(stock: Function) -> Function:

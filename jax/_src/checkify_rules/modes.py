@@ -14,7 +14,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from jax._src import api, config, traceback_util
+from jax._src import config, traceback_util
 from jax._src.checkify_rules import tracing
 
 traceback_util.register_exclusion(__file__)
@@ -29,12 +29,6 @@ any_index = config.State[bool | None](
 
 
 def _deciding(stock: Function, allows: Callable[..., bool]) -> Function:
-  if options := getattr(stock, "_jit_info", None):  # It keeps `lower`, `trace` and so on.
-    jitted = api.jit(_deciding(stock.__wrapped__, allows),  # type: ignore[attr-defined]
-                     static_argnames=options.static_argnames, inline=options.inline)
-    jitted.__module__ = stock.__module__
-    return jitted
-
   @functools.wraps(stock)
   def index(*args: Any, **kwargs: Any) -> Any:
     if tracing.checks.value != tracing.Checks.AUTOMATIC or any_index.value is not None:
@@ -49,7 +43,7 @@ def honoring_mode(stock: Function) -> Function:
   def allows(*args: Any, **kwargs: Any) -> bool:
     mode = inspect.signature(stock).bind(*args, **kwargs).arguments.get("mode")
     return mode is not None and str(getattr(mode, "name", mode)).lower() != "promise_in_bounds"
-  return _deciding(stock, allows)
+  return tracing.inside_its_jit(_deciding, stock, allows)
 
 
 def out_of_bounds_by_design(stock: Function) -> Function:
