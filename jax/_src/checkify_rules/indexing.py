@@ -20,7 +20,7 @@ from jax._src import checkify, core, dtypes, traceback_util, tree_util
 from jax._src.checkify_rules import errors, flow, modes, nans, probes, strict
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Context, Result
-from jax._src.lax import lax, slicing
+from jax._src.lax import extremal_scatter, lax, slicing
 from jax._src.state import indexing, primitives
 from jax._src.typing import Array
 
@@ -153,9 +153,7 @@ def _scatter_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error
                   **params: Any) -> Result:
   if _is_checked(enabled):
     dims, shape = params["dimension_numbers"], np.shape(operand)
-    collapsed = {*dims.inserted_window_dims, *dims.operand_batching_dims}
-    sizes = (np.shape(updates)[axis] for axis in dims.update_window_dims)
-    window = [1 if axis in collapsed else next(sizes) for axis in range(len(shape))]
+    window = extremal_scatter.scatter_window(dims, len(shape), np.shape(updates))
     error = _check(primitive, ctx, error, shape,
                    _columns(indices, dims.scatter_dims_to_operand_dims, window))
   operands = operand, indices, updates

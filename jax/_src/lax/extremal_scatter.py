@@ -18,6 +18,13 @@ from jax._src.interpreters import ad
 traceback_util.register_exclusion(__file__)
 
 
+def scatter_window(dims: Any, rank: int, updates_shape: core.Shape) -> list[core.DimSize]:
+  """The shape of what one index writes. It is 1 along inserted and batching axes."""
+  collapsed = {*dims.inserted_window_dims, *dims.operand_batching_dims}
+  sizes = (updates_shape[axis] for axis in dims.update_window_dims)
+  return [1 if axis in collapsed else next(sizes) for axis in range(rank)]
+
+
 def extremal_jvp(primitive: core.Primitive, primals: Sequence[Any], tangents: Sequence[Any],
                  **params: Any) -> tuple[Any, Any]:
   from jax._src.lax import lax, slicing  # They import this module.
@@ -29,9 +36,7 @@ def extremal_jvp(primitive: core.Primitive, primals: Sequence[Any], tangents: Se
   dims = params["dimension_numbers"]
   options = {name: params[name] for name in ("indices_are_sorted", "unique_indices", "mode")}
 
-  collapsed = {*dims.inserted_window_dims, *dims.operand_batching_dims}
-  sizes = (updates.shape[axis] for axis in dims.update_window_dims)
-  window = [1 if axis in collapsed else next(sizes) for axis in range(operand.ndim)]
+  window = scatter_window(dims, len(out.shape), core.typeof(updates).shape)
   reverse = slicing.GatherDimensionNumbers(
       dims.update_window_dims, dims.inserted_window_dims, dims.scatter_dims_to_operand_dims,
       dims.operand_batching_dims, dims.scatter_indices_batching_dims)
