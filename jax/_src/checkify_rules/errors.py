@@ -63,6 +63,8 @@ def record(error: checkify.Error, category: Any, failed: Any, code: Any,
   code = lax.select(failed, code, _NO_CODE)
   if (earlier := error._pred.get(effect)) is not None:
     code = lax.min(error._code[effect], code)
+    if payload:  # Or XLA computes the minimum from its start again for each select below.
+      code = lax.optimization_barrier(code)
     failed = lax.lt(code, _NO_CODE)
     payload = [lax.select(earlier, *pair) for pair in zip(error._payload[effect], payload)]
   return error._update(effect, failed, code, metadata, payload)
@@ -234,8 +236,8 @@ def _indexable(error: checkify.Error) -> checkify.Error:
   """Lanes are read one by one, which is slow on a device and fails if they are sharded."""
   if not any(map(np.ndim, error._pred.values())):
     return error
-  return checkify.Error(*api.device_get((error._pred, error._code)), error._metadata,
-                        tree_util.tree_map(probes.replicated, error._payload))
+  return error._replace(_pred=api.device_get(error._pred), _code=api.device_get(error._code),
+                        _payload=tree_util.tree_map(probes.replicated, error._payload))
 
 
 def _by_index(exception: Any) -> dict[tuple[int, ...], checkify.JaxException]:

@@ -71,7 +71,7 @@ def _shows(category: Any, outs: Sequence[Any]) -> Any:
 def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -> Checked:
   returns_floats = any(dtypes.issubdtype(aval.dtype, np.inexact) for aval in jaxpr.out_avals)
   # A function with a mark may call the user's code, whose indices still count.
-  always = checkify.user_checks | (checkify.index_checks if name == "judged" else set())
+  always: set[Any] = {*checkify.user_checks, *(checkify.index_checks if name == "judged" else ())}
   if name in _DIVISIONS and not returns_floats:
     always |= checkify.div_checks
   can_show = (checkify.float_checks | strict.inf_checks) - always
