@@ -1,0 +1,9 @@
+"""checkify reports a NaN that a twin lets through, but not the zero over zero that it mends."""
+
+import functools
+
+from jax._src import checkify
+from jax._src.strong_zeros import twins
+
+for _twin, _ in twins.rewrite.twins.values():
+  checkify.error_checks[_twin] = functools.partial(checkify.nan_error_check, _twin)

@@ -1,0 +1,134 @@
+"""Tracks tangents wherever JAX calls a derivative rule, if the flag is on.
+
+Reverse mode needs few hooks of its own: it transposes twins, which gives twins.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jax._src import core, traceback_util, tree_util, util
+from jax._src import linear_util as lu
+from jax._src.strong_zeros import tracking
+from jax._src.strong_zeros.flag import strong_zeros
+
+traceback_util.register_exclusion(__file__)
+
+Function = Callable[..., Any]
+
+
+def is_call(params: Mapping[str, Any]) -> bool:
+  """Whether a primitive is transformed by transforming each equation inside it."""
+  return any(key in params for key in ("jaxpr", "call_jaxpr", "body_jaxpr", "branches"))
+
+
+def in_jvp_rules(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def process_primitive(self: Any, primitive: core.Primitive, tracers: Sequence[Any],
+                        params: dict[str, Any], /) -> Any:
+    if not strong_zeros.value or is_call(params):
+      return stock(self, primitive, tracers, params)
+    return _push_forward(self, tracers, primitive.multiple_results,
+                         lambda trace, args: stock(trace, primitive, args, params))
+  return process_primitive
+
+
+def in_custom_jvp_rules(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def process_custom_jvp_call(self: Any, primitive: core.Primitive, fun: lu.WrappedFun,
+                              jvp: lu.WrappedFun, tracers: Sequence[Any], /,
+                              **params: Any) -> Any:
+    if not strong_zeros.value:
+      return stock(self, primitive, fun, jvp, tracers, **params)
+    return _push_forward(self, tracers, True,
+                         lambda trace, args: stock(trace, primitive, fun, jvp, args, **params))
+  return process_custom_jvp_call
+
+
+def _push_forward(trace: Any, tracers: Sequence[Any], multiple_results: bool,
+                  process: Function) -> Any:
+  """Calls `process` with a JVPTrace like `trace`, whose rules are tracked."""
+  from jax._src.interpreters import ad
+
+  primals, tangents = util.unzip2(map(trace.to_primal_tangent_pair, tracers))
+  if all(type(t) is ad.Zero for t in tangents):
+    return process(trace, tracers)
+  with tracking.tracking(trace.parent_trace) as tracker:
+    inner = ad.JVPTrace(tracker, trace.tag)
+    out = process(inner, [ad.maybe_jvp_tracer(inner, x, tracker.adopt(t, primals))
+                          for x, t in zip(primals, tangents)])
+  lift = lambda x: ad.maybe_jvp_tracer(trace, *inner.to_primal_tangent_pair(x))
+  return list(map(lift, out)) if multiple_results else lift(out)
+
+
+def _tracked(rule: Function, primals: Any, tangents: Any) -> Any:
+  """Returns `rule(tangents)`."""
+  with tracking.tracking() as tracker:
+    leaves = tree_util.tree_leaves(primals)
+    return rule(tree_util.tree_map(lambda t: tracker.adopt(t, leaves), tangents))
+
+
+def in_linearized_jvp_rules(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def linearize_from_jvp(jvp: lu.WrappedFun, *args: Any) -> Any:
+    return stock(_track_jvp(jvp) if strong_zeros.value else jvp, *args)
+  return linearize_from_jvp
+
+
+@lu.transformation2
+def _track_jvp(jvp: Function, primals: Any, tangents: Any, **params: Any) -> Any:
+  if is_call(params):
+    return jvp(primals, tangents, **params)
+  return _tracked(lambda ts: jvp(primals, ts, **params), primals, tangents)
+
+
+def in_linearization_rule(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def rule(*args: Any, **params: Any) -> Any:
+    if not strong_zeros.value:
+      return stock(*args, **params)
+    *forward, linearized = stock(*args, **params)
+    return *forward, lambda res, structured, *tangents: _tracked(
+        lambda ts: linearized(res, structured, *ts), res, tangents)
+  return rule
+
+
+def in_hijax_linearization(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def flatten_user_linearized(prim: Any, res: Any, structured: Any, *tangents: Any) -> Any:
+    if not strong_zeros.value:
+      return stock(prim, res, structured, *tangents)
+    return _tracked(lambda ts: stock(prim, res, structured, *ts), res, tangents)
+  return flatten_user_linearized
+
+
+def in_backward_rules(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def transpose(cotangents: Any, *args: Any, **params: Any) -> Any:
+    if not strong_zeros.value:
+      return stock(cotangents, *args, **params)
+    return _tracked(lambda cts: stock(cts, *args, **params), args, cotangents)
+  return transpose
+
+
+def in_linear_transpose(stock: Function) -> Function:
+  @functools.wraps(stock)
+  def linear_transpose(*args: Any, **kwargs: Any) -> Any:
+    transposed = stock(*args, **kwargs)
+    return tree_util.Partial(_pull_back, transposed) if strong_zeros.value else transposed
+  return linear_transpose
+
+
+def _pull_back(transposed: Function, cotangent: Any) -> Any:
+  return _tracked(transposed, transposed, cotangent)
+
+
+def marking_zeros(stock: Function) -> Function:
+  """A symbolic zero that is made an array for a rule is a tangent too."""
+  @functools.wraps(stock)
+  def zeros_like_aval(aval: core.AbstractValue) -> Any:
+    tracker = tracking.innermost.get()
+    return stock(aval) if tracker is None else tracker.mark(stock(aval))
+  return zeros_like_aval
