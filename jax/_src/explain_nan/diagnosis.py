@@ -1,0 +1,212 @@
+"""Turns the trail of a NaN into a cause, a chain of findings and a remedy."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+from typing import Any
+
+from jax._src import core
+from jax._src.explain_nan import dependence, events, masks, origins, plain, remedies, sources, walk
+from jax._src.explain_nan.graph import Element, Kind
+from jax._src.explain_nan.report import Cause, Event, Report
+from jax._src.explain_nan.walk import Step, Trail, Walker
+
+# Made of finite numbers, these are NaN only if partial results overflow.
+_ACCUMULATIONS = dependence.CONTRACTIONS | {
+    "cumprod", "cumsum", "fft", "mul", "reduce_prod", "reduce_sum", "reduce_window_sum",
+    "scatter-add", "triangular_solve"}
+_PLUMBING = frozenset({
+    "broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze", "stage", "transpose"})
+
+
+class Diagnosis:
+  """The explanation of one NaN."""
+
+  def __init__(self, walker: Walker, nan: Element):
+    self._walker = walker
+    self._findings: list[tuple[str, Event | None]] = []
+    self._fields: dict[str, Any] = {}
+    self.origin: object = None  # Equal for two NaNs from one argument or line.
+    try:
+      trail = self._trail(nan)
+      self.cause, self._remedy = self._explain_birth(trail)
+      birthplace = self._fields["origin"] and self._fields["origin"].line
+      self.origin = self._fields.get("argument") or birthplace
+      if self.cause != "opaque" and (masking := masks.find(walker, trail)):
+        self.cause, self._remedy = self._explain_mask(masking, trail)
+    except walk.OnlyWhenCompiled as stop:
+      self.cause, self._remedy = "compiled", remedies.COMPILED
+      subject = "What led to it" if self._findings else "It"
+      self._add(f"{subject} appears only when this is compiled, and not when its operations run "
+                "one by one.", events.of_node(stop.node) if stop.node else None, "origin")
+    except plain.Unrepeatable as stop:
+      self.cause, self._remedy = "opaque", remedies.OPAQUE
+      self._add(f"It comes out of a loop, a branch or a shard_map that uses {stop.primitive}. To "
+                "look inside would repeat that side effect.",
+                events.at_source(stop.primitive.name, stop.source), "origin")
+
+  def report(self, summary: str) -> Report:
+    return Report(self.cause, summary, tuple(self._findings), self._remedy, **self._fields)
+
+  def _add(self, sentence: str, event: Event | None = None, field: str | None = None) -> None:
+    self._findings.append((sentence.replace("{}", event.formula if event else ""), event))
+    if field:
+      self._fields.setdefault(field, event)
+
+  def _trail(self, nan: Element) -> Trail:
+    trail = self._walker.follow(nan, Kind.NAN)
+    # A function such as median writes a NaN of its own when it is given one.
+    while (guard := self._guard(trail)) and guard[1] and (
+        given := next((x for x in guard[1].operands if x.has(Kind.NAN)), None)):
+      rest = self._walker.follow(given, Kind.NAN)
+      trail = Trail(trail.steps + rest.steps, rest.leaf)
+    return trail
+
+  def _guard(self, trail: Trail) -> tuple[Step, Step | None] | None:
+    """If a function of JAX chose to return NaN, its selection and the comparison behind it."""
+    if trail.leaf is None:
+      birth = trail.steps[-1]
+      if not any(code.co_name == "nan_where" and code.co_filename.endswith("undefined.py")
+                 for code, _ in sources.frames(birth.node.source)):
+        return None
+      choice = self._walker.producer(birth.operands[0], through=_PLUMBING)
+      is_choice = choice and choice.name == "select_n"
+      return birth, self._walker.comparison(choice.operands[0]) if choice and is_choice else None
+    if trail.leaf.value.argument or trail.leaf.value.host.shape:
+      return None
+    choice = _first_use(trail)
+    if choice and choice.name == "select_n":
+      test = self._walker.comparison(choice.operands[0])
+      if test and sources.same_call(test.node.source, choice.node.source):
+        return choice, test
+    return None
+
+  def _explain_birth(self, trail: Trail) -> tuple[Cause, str]:
+    if guard := self._guard(trail):
+      return self._explain_undefined(*guard)
+    if trail.leaf:
+      return self._explain_given(trail, "NaN", "origin")
+    birth = trail.steps[-1]
+    event = events.of_step(birth)
+    if birth.name in dependence.OPAQUE or not _is_of_jax(birth):
+      given = any(Kind.NAN.holds(v.host).any() for v in birth.node.inputs)
+      self._add(f"It comes out of {birth.name}, which cannot be looked into. Its operands hold "
+                f"{'a NaN too, which may or may not be the cause' if given else 'no NaN'}.",
+                event, "origin")
+      return "opaque", remedies.OPAQUE
+    self._add("The NaN was made by {}.", event, "origin")
+    if infinite := origins.infinite_operands(birth):
+      verdict = self._explain_infinity(infinite[0], birth)
+      for zero in [x for x in birth.operands if x.has(Kind.ZERO)]:
+        self._explain_range_of_zero(zero)
+      return verdict
+    if divisor := origins.zero_at_pole(birth):
+      if self._explain_range_of_zero(divisor):
+        return self._overflow(birth)
+    elif birth.name in _ACCUMULATIONS:
+      self._add("Its operands are finite, so it overflowed on the way to its result.")
+      self._fields["infinity"] = event
+      return self._overflow(birth)
+    return "domain", remedies.for_domain(birth.name)
+
+  def _overflow(self, birth: Step) -> tuple[Cause, str]:
+    in_derivative = birth.node.backward and birth.name in ("mul", "div")
+    return "overflow", remedies.OVERFLOW_IN_DERIVATIVE if in_derivative else remedies.OVERFLOW
+
+  def _explain_undefined(self, choice: Step, test: Step | None) -> tuple[Cause, str]:
+    event = events.of_step(choice)
+    name = event.function or "A function of JAX"
+    tested = events.of_step(test) if test else None
+    self._add(f"{name} is undefined for these arguments, and returned NaN."
+              + (f" It found {tested.formula}." if tested else ""),
+              dataclasses.replace(event, operation=name, function=None, rule=None,
+                                  operands=tested.operands if tested else ()), "origin")
+    return "domain", remedies.UNDEFINED
+
+  def _explain_given(self, trail: Trail, what: str, field: str) -> tuple[Cause, str]:
+    assert trail.leaf is not None
+    value, at = trail.leaf
+    step = _first_use(trail)
+    use = step and events.of_step(step)
+    then = " It was first used by {}." if use else ""
+    if not value.argument and not value.host.shape:
+      self._add(f"The {what} is a constant: it is written in the code, or was computed outside "
+                f"JAX.{then}", use, field)
+      return ("input", remedies.CONSTANT) if what == "NaN" else (
+          "overflow", remedies.WRITTEN_INFINITY)
+    holder = f"the argument {value.argument}" if value.argument else (
+        f"an array of shape {value.host.shape} that the function closes over or gets from NumPy")
+    self._add(f"The {what} was already in {holder}{f', at {list(at)}' if at else ''}.{then}",
+              use, field)
+    self._fields.update(argument=value.argument, index=at)
+    return "input", remedies.INPUT if what == "NaN" else remedies.WRITTEN_INFINITY
+
+  def _explain_infinity(self, element: Element, nan: Step) -> tuple[Cause, str]:
+    trail = self._walker.follow(element, Kind.INFINITY)
+    if trail.leaf:
+      return self._explain_given(trail, "infinity", "infinity")
+    birth, kind = trail.steps[-1], origins.of_infinity(trail)
+    event = events.of_step(birth)
+    if birth.name in dependence.OPAQUE or not _is_of_jax(birth):
+      self._add(f"The infinity comes out of {birth.name}, which cannot be looked into.", event,
+                "infinity")
+      return "opaque", remedies.OPAQUE
+    if kind == "given":
+      self._add("The infinity was filled in by {}.", event, "infinity")
+      return "overflow", remedies.WRITTEN_INFINITY
+    if kind == "overflow":
+      self._add(f"The infinity is an overflow of {element.value.host.dtype}: {{}}.", event,
+                "infinity")
+      return self._overflow(nan)
+    self._add("The infinity is a pole: {}.", event, "infinity")
+    if (zero := origins.zero_at_pole(birth)) and self._explain_range_of_zero(zero):
+      return self._overflow(nan)
+    if birth.name == "triangular_solve":
+      return "domain", remedies.for_domain(birth.name)
+    return "domain", remedies.INFINITE_SLOPE if birth.is_derivative else remedies.POLE
+
+  def _explain_range_of_zero(self, element: Element) -> bool:
+    """Says so, if the zero is one only because a number left the range of its dtype."""
+    trail = self._walker.follow(element, Kind.ZERO)
+    dtype = element.value.host.dtype
+    if origins.is_underflow(trail):
+      self._add(f"The zero is an underflow of {dtype}: {{}}.", events.of_step(trail.steps[-1]))
+      return True
+    if overflow := origins.overflow_behind(self._walker, trail):
+      event, known = events.of_step(overflow.steps[-1]), self._fields.get("infinity")
+      if not known or (known.line, known.formula) != (event.line, event.formula):
+        self._add(f"The zero comes from an overflow of {dtype}: {{}}.", event, "infinity")
+    return overflow is not None
+
+  def _explain_mask(self, masking: masks.Masking, trail: Trail) -> tuple[Cause, str]:
+    product, mask = masking.product, events.of_step(masking.mask)
+    if trail.leaf or product is not trail.steps[-1]:
+      self._add("It entered the derivative through a product with zero: {}.",
+                events.of_step(product))
+    if masking.is_basis:
+      self._add("The zero is an entry of the identity matrix that a Jacobian starts from.", mask,
+                "mask")
+    elif masking.is_selection:
+      self._add("The zero stands for an element that was masked out here.", mask, "mask")
+    else:
+      self._add("The zero is a cotangent, which became zero here: {}.", mask, "mask")
+    return "masked", remedies.MASKED if masking.is_selection else remedies.ZERO_COTANGENT
+
+
+def _first_use(trail: Trail) -> Step | None:
+  """The first operation that did more to the leaf than reshape it, or else the very first."""
+  uses = [step for step in trail.steps if step.name not in _PLUMBING] or trail.steps
+  return uses[-1] if uses else None
+
+
+def _is_of_jax(step: Step) -> bool:
+  return step.name in _primitives_of_jax()
+
+
+@functools.cache
+def _primitives_of_jax() -> frozenset[str]:
+  modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax._src.")]
+  return frozenset(x.name for module in modules for x in vars(module).values()
+                   if isinstance(x, core.Primitive))

@@ -1,0 +1,55 @@
+"""What to do about each cause."""
+
+INPUT = ("Clean the data before it reaches the function. If it marks missing entries, replace "
+         "them first, as in jnp.where(jnp.isnan(x), 0, x), and mask the result as well.")
+CONSTANT = "Use a finite placeholder, or mask these elements with jnp.where before they are used."
+MASKED = ("The mask hides the value, but not its slope. Differentiate under "
+          "`with jax.strong_zeros(True):`, or make the operand safe as well, as in "
+          "jnp.where(ok, f(jnp.where(ok, x, 1.0)), 0.0).")
+ZERO_COTANGENT = ("The result does not depend on this element to first order, but its slope is "
+                  "not finite. If the derivative should be zero here, differentiate under "
+                  "`with jax.strong_zeros(True):`. Otherwise keep the operand off this point.")
+OVERFLOW = ("An intermediate value left the range of its dtype. Compute in log space (logsumexp, "
+            "log_softmax, softplus, gammaln, log_gammainc), rescale, or use a wider dtype. If the "
+            "value grew step by step, the iteration diverges.")
+OVERFLOW_IN_DERIVATIVE = OVERFLOW + " jax.strong_zeros would only hide this."
+WRITTEN_INFINITY = ("An infinity cannot be cancelled or multiplied by zero. Use a large finite "
+                    "number such as jnp.finfo(dtype).min, or leave these elements out with "
+                    "jnp.where. A row whose entries are all masked needs a case of its own.")
+INFINITE_SLOPE = ("The slope is infinite at this point. Keep the operand away from it, as in "
+                  "jnp.sqrt(x + eps). If the derivative should be zero here, differentiate under "
+                  "`with jax.strong_zeros(True):`.")
+POLE = ("Keep the operand away from the pole, or select another value there with jnp.where, "
+        "since a product with zero does not remove an infinity. For p * log(p), use "
+        "jax.scipy.special.xlogy.")
+UNDEFINED = "Keep its arguments inside the domain that its documentation gives."
+COMPILED = ("XLA may fuse and reorder arithmetic, which changes rounding and where a value "
+            "overflows. Return intermediate values to narrow it down, keep them apart with "
+            "jax.lax.optimization_barrier, or use a wider dtype.")
+OPAQUE = "Check its operands and its results directly, for example with jax.debug.print."
+OUTSIDE = "Return JAX arrays from the function, and convert them afterwards."
+
+_POSITIVE = ("Keep the operand of {} from going negative: parametrise it with exp or softplus, or, "
+             "if it is rounding, clip it with jnp.maximum.")
+_UNIT = "Keep the operand of {} within [-1, 1]. If it leaves by rounding, use jnp.clip."
+_SINGULAR = "The matrix is singular. Add a multiple of the identity, or use jnp.linalg.lstsq."
+
+_DOMAINS = {
+    **{name: _POSITIVE.format(name) for name in ("sqrt", "rsqrt", "log", "log2")},
+    **{name: _UNIT.format(name) for name in ("asin", "acos", "atanh", "erf_inv")},
+    "acosh": "Keep the operand of acosh at 1 or above.",
+    "log1p": "Keep the operand of log1p above -1.",
+    "pow": "A negative number has no real fractional power. Use its absolute value, or clip it.",
+    "div": ("Keep the denominator away from zero, as in x / jnp.maximum(y, eps), or give this "
+            "case a value of its own."),
+    "cholesky": ("The matrix is not positive definite in this precision. Add a small multiple of "
+                 "the identity, or use float64."),
+    "triangular_solve": _SINGULAR,
+    "tridiagonal_solve": _SINGULAR,
+    "gather": ("An index is out of bounds, and such reads are filled with NaN. Correct the index, "
+               'or pass mode="clip" or a fill_value.'),
+}
+
+
+def for_domain(operation: str) -> str:
+  return _DOMAINS.get(operation, f"Keep the operands of {operation} inside its domain.")

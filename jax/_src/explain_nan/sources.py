@@ -1,0 +1,104 @@
+"""From an operation to the user's line, and to the loops and lanes that it ran in."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import linecache
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from jax._src import source_info_util
+from jax._src.explain_nan import notes
+from jax._src.explain_nan.graph import Index
+from jax._src.explain_nan.report import Line
+from jax._src.source_info_util import SourceInfo
+
+_LIBRARY_MODULES = ("jax.numpy", "jax.scipy", "jax.nn", "jax.random", "jax.image", "jax.lax.linalg")
+
+_RawFrame = tuple[types.CodeType, int]
+
+
+def notes_of(source: SourceInfo, kind: type) -> list[Any]:
+  return [note for note in source.name_stack.stack if isinstance(note, kind)]
+
+
+def frames(source: SourceInfo) -> Iterator[_RawFrame]:
+  """The whole stack, innermost first."""
+  callers = [call.traceback for call in reversed(notes_of(source, notes.Call))]
+  for traceback in filter(None, [source.traceback, *callers]):
+    yield from zip(*traceback.raw_frames())
+
+
+def _is_jax(frame: _RawFrame) -> bool:
+  return not source_info_util.is_user_filename(frame[0].co_filename)
+
+
+def _line(frame: _RawFrame) -> Line:
+  f = source_info_util.raw_frame_to_frame(*frame)
+  text = linecache.getline(f.file_name, f.start_line).rstrip()
+  # Python counts columns in bytes.
+  column = lambda offset: len(text.encode()[:offset].decode(errors="ignore").lstrip())
+  end = column(f.end_column) if f.end_line == f.start_line else len(text.lstrip())
+  return Line(f.file_name, f.start_line, f.function_name.rpartition("<locals>.")[2],
+              text.lstrip(), (column(f.start_column), end))
+
+
+def lines(source: SourceInfo) -> tuple[list[Line], Line | None]:
+  """The user's lines, innermost first, and the line in an installed package that they led to."""
+  outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not _is_jax(frame)))
+  own = [line for line in outside
+         if "site-packages" not in line.file and "dist-packages" not in line.file]
+  if not own:
+    return outside[:1], None
+  return own, None if outside[0] is own[0] else outside[0]
+
+
+def same_call(a: SourceInfo, b: SourceInfo) -> bool:
+  """Whether two operations belong to one call of a function of JAX."""
+  first = lambda source: next((frame for frame in frames(source) if not _is_jax(frame)), None)
+  return first(a) == first(b)
+
+
+def library_function(source: SourceInfo) -> str | None:
+  """The public function of JAX that the operation is a part of."""
+  names = _public_names(len(sys.modules))
+  inside = [names.get(code) for code, _ in itertools.takewhile(_is_jax, frames(source))]
+  return next(filter(None, reversed(inside)), None)
+
+
+@functools.lru_cache(maxsize=1)
+def _public_names(num_modules: int) -> dict[types.CodeType, str]:
+  del num_modules  # An import outdates the cache.
+  names = collections.defaultdict(list)
+  for module in [name for name in sys.modules if name.startswith(_LIBRARY_MODULES)]:
+    for name, function in vars(sys.modules[module]).items():
+      if callable(function) and not name.startswith("_") and not isinstance(function, type):
+        own_name = getattr(function, "__name__", name)
+        while function is not None:
+          if code := getattr(function, "__code__", None):
+            names[code].append((own_name, name != own_name, f"{module}.{name}"))
+          function = getattr(function, "__wrapped__", None)
+  # A wrapper that several functions share says nothing.
+  return {code: min(found)[2] for code, found in names.items()
+          if len({own_name for own_name, _, _ in found}) == 1}
+
+
+def lanes(source: SourceInfo, shape: Index, at: Index) -> tuple[tuple[int, ...], dict[Any, int]]:
+  """The lane of each vmap, outermost first, and the place along each axis of a mesh."""
+  mesh_axes = {name for note in notes_of(source, notes.Devices) for name in note.axis_names}
+  own = itertools.takewhile(lambda note: not isinstance(note, notes.Call),
+                            reversed(source.name_stack.stack))
+  found: list[int] = []
+  device: dict[Any, int] = {}
+  for note in own:
+    if isinstance(note, notes.Lanes) and (axis := note.axes.get(shape)) is not None:
+      if note.axis_name in mesh_axes:
+        device[note.axis_name] = at[axis]
+      else:
+        found.append(at[axis])
+      shape, at = shape[:axis] + shape[axis + 1:], at[:axis] + at[axis + 1:]
+  return tuple(found), device

@@ -1,0 +1,21 @@
+"""Tests tag the lines that a report should name with a comment, such as `# origin`."""
+
+import jax
+
+
+def tag(event):
+  return event.line.text.rpartition("# ")[2]
+
+
+def explain(cause, fun, *args, **kwargs):
+  """The report, which must have `cause`, and name the tagged line for each of its events."""
+  report = jax.debug.explain_nan(fun, *args, **kwargs)
+  assert report is not None and report.cause == cause, report
+  for role in ("origin", "infinity", "mask"):
+    if (event := getattr(report, role)) and event.line:
+      assert role in tag(event).split(), report
+  assert "# harmless" not in str(report)
+  return report
+
+
+eager_and_jit = [lambda f: f, jax.jit]
