@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import sys
 from typing import Any
 
 from jax._src import core
-from jax._src.explain_nan import dependence, events, masks, origins, plain, remedies, sources, walk
+from jax._src.explain_nan import (
+    dependence, events, masks, notes, origins, plain, remedies, sources, walk)
 from jax._src.explain_nan.graph import Element, Kind
 from jax._src.explain_nan.report import Cause, Event, Report
 from jax._src.explain_nan.walk import Step, Trail, Walker
@@ -17,6 +19,7 @@ from jax._src.explain_nan.walk import Step, Trail, Walker
 _ACCUMULATIONS = dependence.CONTRACTIONS | {
     "cumprod", "cumsum", "fft", "mul", "reduce_prod", "reduce_sum", "reduce_window_sum",
     "scatter-add", "triangular_solve"}
+_MOST_ANCESTORS = 50
 _PLUMBING = frozenset({
     "broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze", "stage", "transpose"})
 
@@ -32,8 +35,8 @@ class Diagnosis:
     try:
       trail = self._trail(nan)
       self.cause, self._remedy = self._explain_birth(trail)
-      birthplace = self._fields["origin"] and self._fields["origin"].line
-      self.origin = self._fields.get("argument") or birthplace
+      origin = self._fields["origin"]
+      self.origin = self._fields.get("argument") or (origin and (origin.line, origin.package_line))
       if self.cause != "opaque" and (masking := masks.find(walker, trail)):
         self.cause, self._remedy = self._explain_mask(masking, trail)
     except walk.OnlyWhenCompiled as stop:
@@ -109,7 +112,18 @@ class Diagnosis:
       self._add("Its operands are finite, so it overflowed on the way to its result.")
       self._fields["infinity"] = event
       return self._overflow(birth)
+    if event.package_line:
+      self._explain_operand(birth, event)
     return "domain", remedies.for_domain(birth.name)
+
+  def _explain_operand(self, birth: Step, event: Event) -> None:
+    """A package may compute long after the user's line has run, as NumPyro's log_prob does."""
+    for value in itertools.islice(self._walker.ancestors(birth), _MOST_ANCESTORS):
+      if value.argument:
+        return self._add(f"Its operand was computed from the argument {value.argument}.")
+      if value.node and (source := events.of_node(value.node)).line not in (None, event.line):
+        return self._add("Its operand was computed from the result of this line.", source,
+                         "operand")
 
   def _overflow(self, birth: Step) -> tuple[Cause, str]:
     in_derivative = birth.node.backward and birth.name in ("mul", "div")
@@ -165,7 +179,8 @@ class Diagnosis:
       return self._overflow(nan)
     if birth.name == "triangular_solve":
       return "domain", remedies.for_domain(birth.name)
-    return "domain", remedies.INFINITE_SLOPE if birth.is_derivative else remedies.POLE
+    is_slope = nan.is_derivative and nan.name in notes.PRODUCTS and birth.name != "log"
+    return "domain", remedies.INFINITE_SLOPE if is_slope else remedies.POLE
 
   def _explain_range_of_zero(self, element: Element) -> bool:
     """Says so, if the zero is one only because a number left the range of its dtype."""

@@ -16,14 +16,13 @@ from jax._src.source_info_util import SourceInfo
 
 def at_source(operation: str, source: SourceInfo) -> Event:
   own, package_line = sources.lines(source)
-  rules = [call.rule for call in sources.notes_of(source, notes.Call) if call.rule]
+  custom = sources.custom_rule(source)
   derived = [name for note in sources.notes_of(source, notes.Derivative)
              if (name := dependence.name_of(note.of)) != operation and "hi_primitive" not in name]
-  function = sources.library_function(source)
   return Event(
       operation, line=own[0] if own else None, callers=tuple(own[1:]), package_line=package_line,
-      function=function,
-      rule=f"the derivative of {derived[0]}" if derived else f"a {rules[-1]}" if rules else None,
+      function=sources.library_function(source),
+      rule=f"the derivative of {derived[0]}" if derived else custom and f"a {custom}",
       steps=tuple((note.loop, note.step) for note in sources.notes_of(source, notes.Iteration)))
 
 

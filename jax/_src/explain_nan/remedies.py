@@ -4,11 +4,11 @@ INPUT = ("Clean the data before it reaches the function. If it marks missing ent
          "them first, as in jnp.where(jnp.isnan(x), 0, x), and mask the result as well.")
 CONSTANT = "Use a finite placeholder, or mask these elements with jnp.where before they are used."
 MASKED = ("The mask hides the value, but not its slope. Differentiate under "
-          "`with jax.strong_zeros(True):`, or make the operand safe as well, as in "
+          "jax.strong_zeros(True), or make the operand safe as well, as in "
           "jnp.where(ok, f(jnp.where(ok, x, 1.0)), 0.0).")
 ZERO_COTANGENT = ("The result does not depend on this element to first order, but its slope is "
                   "not finite. If the derivative should be zero here, differentiate under "
-                  "`with jax.strong_zeros(True):`. Otherwise keep the operand off this point.")
+                  "jax.strong_zeros(True). Otherwise keep the operand off this point.")
 OVERFLOW = ("An intermediate value left the range of its dtype. Compute in log space (logsumexp, "
             "log_softmax, softplus, gammaln, log_gammainc), rescale, or use a wider dtype. If the "
             "value grew step by step, the iteration diverges.")
@@ -18,10 +18,10 @@ WRITTEN_INFINITY = ("An infinity cannot be cancelled or multiplied by zero. Use 
                     "jnp.where. A row whose entries are all masked needs a case of its own.")
 INFINITE_SLOPE = ("The slope is infinite at this point. Keep the operand away from it, as in "
                   "jnp.sqrt(x + eps). If the derivative should be zero here, differentiate under "
-                  "`with jax.strong_zeros(True):`.")
+                  "jax.strong_zeros(True).")
 POLE = ("Keep the operand away from the pole, or select another value there with jnp.where, "
         "since a product with zero does not remove an infinity. For p * log(p), use "
-        "jax.scipy.special.xlogy.")
+        "jax.scipy.special.xlogy, and for the log of a probability, log_sigmoid or log_softmax.")
 UNDEFINED = "Keep its arguments inside the domain that its documentation gives."
 COMPILED = ("XLA may fuse and reorder arithmetic, which changes rounding and where a value "
             "overflows. Return intermediate values to narrow it down, keep them apart with "

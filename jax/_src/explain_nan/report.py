@@ -15,6 +15,7 @@ Cause = Literal["input", "domain", "overflow", "masked", "compiled", "opaque"]
 
 _WIDTH = 96
 _MOST_CALLERS = 3
+_MOST_ELEMENTS = 9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,10 +26,10 @@ class Line:
   function: str
   text: str
   columns: tuple[int, int]
+  package_file: str | None = None  # For a file of an installed package, its short path.
 
   def __str__(self) -> str:
-    _, installed, inside = self.file.rpartition("-packages" + os.sep)
-    path = inside if installed else self.file.removeprefix(os.getcwd() + os.sep)
+    path = self.package_file or self.file.removeprefix(os.getcwd() + os.sep)
     return f"{path}:{self.number} in {self.function}"
 
 
@@ -84,13 +85,13 @@ class Event:
         *(f"vmap lane {lane}" for lane in self.lanes),
         *(f"device {name}={place}" for name, place in self.device.items()),
         *([f"element {list(self.index)}"] if self.index and self.index != self.lanes else [])])
-    if self.line:
-      yield str(self.line)
-      if self.line.text:
-        start, end = self.line.columns
-        yield f"  {self.line.text}"
+    if line := self.line or self.package_line:
+      yield str(line)
+      if line.text:
+        start, end = line.columns
+        yield f"  {line.text}"
         yield f"  {' ' * start}{'^' * (end - start)}"
-    if self.package_line:
+    if self.line and self.package_line:
       yield f"inside {self.package_line}"
     yield from (f"called from {caller}" for caller in self.callers[:_MOST_CALLERS])
 
@@ -99,9 +100,10 @@ class Event:
 
 
 def _show(x: Any) -> str:
+  if np.size(x) > _MOST_ELEMENTS:
+    return f"{x.dtype}{list(x.shape)}"
   if np.ndim(x):
-    text = np.array2string(x, threshold=16, edgeitems=2, separator=", ", formatter={"all": _show})
-    return " ".join(text.split())
+    return f"[{', '.join(map(_show, x))}]"
   x = np.asarray(x).item()
   return f"{x:.7g}" if isinstance(x, (float, complex)) else str(x)
 
@@ -117,6 +119,7 @@ class Report:
     findings: the chain of events, each with a sentence, in the order in which they print.
     remedy: what to do about it.
     origin: the operation that made the NaN, or that first used one from outside.
+    operand: if `origin` is inside an installed package, the user's operation that fed it.
     infinity: the operation that made the infinity which became the NaN.
     mask: the operation that made the zero tangent or cotangent.
     argument: the argument that held the NaN or the infinity, such as "batch['x']".
@@ -127,6 +130,7 @@ class Report:
   findings: tuple[tuple[str, Event | None], ...]
   remedy: str
   origin: Event | None = None
+  operand: Event | None = None
   infinity: Event | None = None
   mask: Event | None = None
   argument: str | None = None

@@ -6,6 +6,7 @@ import collections
 import functools
 import itertools
 import linecache
+import pathlib
 import sys
 import types
 from collections.abc import Iterator
@@ -29,7 +30,11 @@ def notes_of(source: SourceInfo, kind: type) -> list[Any]:
 def frames(source: SourceInfo) -> Iterator[_RawFrame]:
   """The whole stack, innermost first."""
   callers = [call.traceback for call in reversed(notes_of(source, notes.Call))]
-  for traceback in filter(None, [source.traceback, *callers]):
+  return _raw_frames([source.traceback, *callers])
+
+
+def _raw_frames(tracebacks: list[Any]) -> Iterator[_RawFrame]:
+  for traceback in filter(None, tracebacks):
     yield from zip(*traceback.raw_frames())
 
 
@@ -44,17 +49,35 @@ def _line(frame: _RawFrame) -> Line:
   column = lambda offset: len(text.encode()[:offset].decode(errors="ignore").lstrip())
   end = column(f.end_column) if f.end_line == f.start_line else len(text.lstrip())
   return Line(f.file_name, f.start_line, f.function_name.rpartition("<locals>.")[2],
-              text.lstrip(), (column(f.start_column), end))
+              text.lstrip(), (column(f.start_column), end), _package_file(f.file_name))
 
 
 def lines(source: SourceInfo) -> tuple[list[Line], Line | None]:
   """The user's lines, innermost first, and the line in an installed package that they led to."""
   outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not _is_jax(frame)))
-  own = [line for line in outside
-         if "site-packages" not in line.file and "dist-packages" not in line.file]
-  if not own:
-    return outside[:1], None
-  return own, None if outside[0] is own[0] else outside[0]
+  own = [line for line in outside if not line.package_file]
+  return own, outside[0] if outside and outside[0].package_file else None
+
+
+@functools.cache
+def _package_file(file: str) -> str | None:
+  """The path from the folder of installed packages that holds `file`, if one does."""
+  path = pathlib.Path(file)
+  for folder in path.parents:
+    if folder.name in ("site-packages", "dist-packages") or (
+        folder != path.parent and str(folder) in sys.path and any(folder.glob("*.dist-info"))):
+      return str(path.relative_to(folder))
+  return None
+
+
+def custom_rule(source: SourceInfo) -> str | None:
+  """The kind of custom rule that the operation is in, unless JAX itself wrote the rule."""
+  inner = [source.traceback]
+  for call in reversed(notes_of(source, notes.Call)):
+    if call.rule and not all(map(_is_jax, _raw_frames(inner))):
+      return call.rule
+    inner.append(call.traceback)
+  return None
 
 
 def same_call(a: SourceInfo, b: SourceInfo) -> bool:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jax._src.explain_nan import dependence, graph, loops, notes
-from jax._src.explain_nan.graph import Element, Kind, Node, Value
+from jax._src.explain_nan.graph import Element, Index, Kind, Node, Value
 
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_finite"})
 _RESHAPES = frozenset({"broadcast_in_dim", "reshape", "rev", "slice", "squeeze", "transpose"})
@@ -98,6 +99,20 @@ class Walker:
         self._insides[node] = loops.Loop(node)
     return self._insides[node]
 
+  def ancestors(self, step: Step) -> Iterator[Value]:
+    """The inexact values that an operation's operands were computed from, nearest first."""
+    pending, seen = collections.deque([(step.result, step.node)]), set()
+    while pending:
+      result, node = pending.popleft()
+      for operand in _aligned(result, node):
+        if graph.is_inexact(operand.value.host) and operand.value.host.size:
+          operand = self._resolve(operand, None)
+          if operand.value not in seen:
+            seen.add(operand.value)
+            yield operand.value
+            if operand.value.node:
+              pending.append((operand, operand.value.node))
+
   def producer(self, element: Element, through: frozenset[str]) -> Step | None:
     """The elementwise operation that made an element, looking `through` casts and reshapes."""
     while node := (element := self._resolve(element, None)).value.node:
@@ -138,9 +153,10 @@ def _moved_from(result: Element, node: Node) -> Element:
 
 
 def _aligned(result: Element, node: Node) -> list[Element]:
-  """The operands of one element of an elementwise operation."""
-  return [Element(v, tuple(min(i, n - 1) for i, n in zip(result.at, np.shape(v.host))))
-          for v in node.inputs]
+  """The operands of one element of an elementwise operation. For others, some element of each."""
+  def nearest(shape: Index) -> Index:
+    return tuple(min(i, n - 1) for n, i in zip(shape, result.at + (0,) * len(shape)))
+  return [Element(v, nearest(np.shape(v.host))) for v in node.inputs]
 
 
 def step(result: Element, kind: Kind) -> Step:

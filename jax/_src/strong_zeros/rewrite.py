@@ -48,8 +48,9 @@ def _is_comparable(primitive: core.Primitive, params: Params, avals: Sequence[An
 
 @util.weakref_lru_cache
 def _changed(jaxpr: core.Jaxpr, tangents: Flags) -> tuple[core.Jaxpr | None, Flags]:
-  # Returning `jaxpr` itself would keep it alive in the cache.
-  known = {v for v, is_tangent in zip(jaxpr.invars, tangents, strict=True) if is_tangent}
+  """The rewritten jaxpr, or None if it is the same, which the cache would keep alive."""
+  # The flags may begin with those of the constants.
+  known = {v for v, is_tangent in zip(jaxpr.all_invars[::-1], tangents[::-1]) if is_tangent}
   flags = lambda atoms: tuple(isinstance(a, core.Var) and a in known for a in atoms)
   eqns, changed = [], False
   for eqn in jaxpr.eqns:

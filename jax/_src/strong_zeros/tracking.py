@@ -60,7 +60,10 @@ class TangentTrace(core.Trace):
 
   def process_primitive(self, primitive: core.Primitive, args: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
-    avals, tangents = [core.typeof(x) for x in args], tuple(map(self.is_tangent, args))
+    # Outside all tracing, a jit keeps the arrays that it closes over in its jaxpr.
+    closed_over = params["jaxpr"].consts if primitive.name == "jit" else ()
+    tangents = tuple(map(self.is_tangent, (*closed_over, *args)))
+    avals = [core.typeof(x) for x in args]
     if not any(tangents):
       return primitive.bind_with_trace(self.parent, args, avals, params)
     primitive, params, results = rewrite.operation(primitive, params, avals, tangents)
