@@ -46,8 +46,9 @@ def test_nan_in_a_keyword_scalar():
 
 
 @both
-def test_nan_in_a_closed_over_array(wrap):
-  data = np.float32([1, np.nan])
+@pytest.mark.parametrize("array", [np.float32, jnp.float32])
+def test_nan_in_a_closed_over_array(wrap, array):
+  data = array([1, np.nan])
   report = explain("input", wrap(lambda w: w * data), jnp.ones(2))  # origin
   assert (report.argument, report.index) == (None, (1,))
 
@@ -173,6 +174,33 @@ def test_mask(wrap, mask):
   assert report.mask and report.origin.backward and "strong_zeros" in report.remedy
 
 
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_branch_that_ignores_its_operand(shape):
+  def f(x):
+    roots = jnp.sqrt(x)  # origin
+    return lax.cond(x.sum() > 0, jnp.sum, lambda _: 0.0, roots)  # mask
+  assert explain("masked", jax.grad(f), -jnp.ones(shape)).mask
+
+
+def test_masked_singular_system():
+  def f(a):
+    x = jnp.linalg.solve(a, jnp.ones((2, 2, 1)))  # origin infinity
+    return x[0].sum()  # mask
+  assert explain("masked", jax.grad(f), jnp.stack([jnp.eye(2), jnp.zeros((2, 2))])).mask
+
+
+def test_zero_that_is_passed_in():
+  root = lambda x: jnp.sqrt(x)  # origin infinity
+  assert not explain("masked", lambda x: jax.jvp(root, (x,), (0.0,)), 0.0).mask
+  assert not explain("masked", lambda x: jax.vjp(root, x)[1](0.0), 0.0).mask
+
+
+def test_cotangent_that_is_zero_through_an_underflow():
+  def f(x):
+    return 1 / (1 / jnp.sqrt(jnp.exp(x)))  # origin infinity
+  explain("overflow", jax.grad(f), -200.0)
+
+
 def test_mask_before_the_singularity():
   def f(x):
     clipped = jnp.maximum(x, 0)  # origin mask
@@ -212,6 +240,11 @@ def test_callback_is_opaque():
   def f(x):
     return jax.pure_callback(lambda x: np.float32(np.nan) * x, x, x) + 1  # origin
   explain("opaque", jax.jit(f), jnp.ones(2))
+
+
+def test_code_that_was_compiled_ahead_of_time_is_opaque():
+  compiled = jax.jit(jnp.sqrt).lower(1.0).compile()
+  explain("opaque", lambda x: compiled(x) * 2, -1.0)  # origin
 
 
 def test_nan_from_outside_jax():

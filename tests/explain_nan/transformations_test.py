@@ -181,6 +181,17 @@ def test_shard_map(wrap, explicit, collective):
   assert (origin.device, origin.operands) == ({"i": 2, "j": 1}, (-2,))
 
 
+def test_callback_and_grouped_collective_in_shard_map():
+  def mapped(f):
+    body = lambda x: f(jnp.sqrt(x))  # origin
+    return jax.shard_map(body, mesh=helpers.mesh(i=2), in_specs=P("i"), out_specs=P("i"),
+                         check_vma=False)
+
+  x = jnp.array([1.0, -1.0])
+  explain("domain", mapped(lambda y: y + jax.pure_callback(np.ones_like, y, y)), x)
+  explain("opaque", mapped(lambda y: lax.psum(y, "i", axis_index_groups=[[0], [1]])), x)  # origin
+
+
 def test_gradient_through_shard_map():
   body = lambda w, x: lax.psum(masked_root(w * x), "i")
   loss = jax.shard_map(body, mesh=helpers.mesh(i=4), in_specs=(P(), P("i")), out_specs=P())

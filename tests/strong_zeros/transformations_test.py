@@ -142,11 +142,10 @@ def test_export_is_plain_stablehlo(stock, tmp_path):
         jax.scipy.linalg.solve_triangular(jnp.diag(w), w).sum())
 
   rows, = jax.export.symbolic_shape("n", constraints=["n >= 2"])
-  with jax.strong_zeros(True):
-    exported = jax.export.export(jax.jit(jax.grad(f)), platforms=["cpu", "cuda", "tpu"])(
-        W, jax.ShapeDtypeStruct((rows, 2), np.float32))
-  assert_close(exported.call(W, DATA), GRADIENT)
-  portable = dataclasses.replace(exported, _get_vjp=None)
+  export = jax.export.export(jax.jit(jax.grad(f)), platforms=["cpu", "cuda", "tpu"])
+  polymorphic = strong(export, W, jax.ShapeDtypeStruct((rows, 2), np.float32))
+  assert_close(polymorphic.call(W, DATA), GRADIENT)
+  portable = dataclasses.replace(strong(export, W, DATA), _get_vjp=None)
   (tmp_path / "gradient").write_bytes(pickle.dumps((portable, (W, DATA), GRADIENT)))
   code = ("import jax, pickle, numpy as np; f, args, want = pickle.load(open('gradient', 'rb'));"
           "assert not hasattr(jax, 'strong_zeros') and np.allclose(f.call(*args), want)")

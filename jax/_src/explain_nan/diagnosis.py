@@ -17,8 +17,8 @@ from jax._src.explain_nan.walk import Step, Trail, Walker
 
 # Made of finite numbers, these are NaN only if partial results overflow.
 _ACCUMULATIONS = dependence.CONTRACTIONS | {
-    "cumprod", "cumsum", "fft", "mul", "reduce_prod", "reduce_sum", "reduce_window_sum",
-    "scatter-add", "triangular_solve"}
+    "convert_element_type", "cumprod", "cumsum", "fft", "mul", "reduce_prod", "reduce_sum",
+    "reduce_window_sum", "scatter-add", "triangular_solve"}
 _MOST_ANCESTORS = 50
 _PLUMBING = frozenset({
     "broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze", "stage", "transpose"})
@@ -46,8 +46,8 @@ class Diagnosis:
                 "one by one.", events.of_node(stop.node) if stop.node else None, "origin")
     except plain.Unrepeatable as stop:
       self.cause, self._remedy = "opaque", remedies.OPAQUE
-      self._add(f"It comes out of a loop, a branch or a shard_map that uses {stop.primitive}. To "
-                "look inside would repeat that side effect.",
+      self._add(f"It comes out of a loop, a branch or a shard_map that uses {stop.primitive}, "
+                f"which cannot be run again to look inside: {stop.reason}.",
                 events.at_source(stop.primitive.name, stop.source), "origin")
 
   def report(self, summary: str) -> Report:
@@ -143,8 +143,12 @@ class Diagnosis:
     assert trail.leaf is not None
     value, at = trail.leaf
     step = _first_use(trail)
-    use = step and events.of_step(step)
+    use = events.of_step(step) if step else None
     then = " It was first used by {}." if use else ""
+    if value.is_unrecorded:
+      self._add(f"The {what} is in an array that was made out of sight, such as by a function "
+                f"that was compiled ahead of time.{then}", use, field)
+      return "opaque", remedies.UNRECORDED
     if not value.argument and not value.host.shape:
       self._add(f"The {what} is a constant: it is written in the code, or was computed outside "
                 f"JAX.{then}", use, field)
@@ -184,23 +188,25 @@ class Diagnosis:
 
   def _explain_range_of_zero(self, element: Element) -> bool:
     """Says so, if the zero is one only because a number left the range of its dtype."""
-    trail = self._walker.follow(element, Kind.ZERO)
-    dtype = element.value.host.dtype
-    if origins.is_underflow(trail):
-      self._add(f"The zero is an underflow of {dtype}: {{}}.", events.of_step(trail.steps[-1]))
-      return True
-    if overflow := origins.overflow_behind(self._walker, trail):
-      event, known = events.of_step(overflow.steps[-1]), self._fields.get("infinity")
-      if not known or (known.line, known.formula) != (event.line, event.formula):
-        self._add(f"The zero comes from an overflow of {dtype}: {{}}.", event, "infinity")
-    return overflow is not None
+    step = origins.range_error(self._walker, self._walker.follow(element, Kind.ZERO))
+    if step is None:
+      return False
+    event, dtype = events.of_step(step), step.result.value.host.dtype
+    known = self._fields.get("infinity")
+    if step.result.has(Kind.ZERO):
+      self._add(f"The zero comes from an underflow of {dtype}: {{}}.", event)
+    elif not known or (known.line, known.formula) != (event.line, event.formula):
+      self._add(f"The zero comes from an overflow of {dtype}: {{}}.", event, "infinity")
+    return True
 
   def _explain_mask(self, masking: masks.Masking, trail: Trail) -> tuple[Cause, str]:
-    product, mask = masking.product, events.of_step(masking.mask)
+    product, mask = masking.product, events.of_step(masking.mask) if masking.mask else None
     if trail.leaf or product is not trail.steps[-1]:
       self._add("It entered the derivative through a product with zero: {}.",
                 events.of_step(product))
-    if masking.is_basis:
+    if mask is None:
+      self._add("The zero was given as a tangent or a cotangent.")
+    elif masking.is_basis:
       self._add("The zero is an entry of the identity matrix that a Jacobian starts from.", mask,
                 "mask")
     elif masking.is_selection:

@@ -43,9 +43,10 @@ class Value:
 
   def __init__(self, array: Any = None, *, node: Node | None = None, position: int = 0,
                link: Callable[[Index, Kind | None], Element | None] | None = None,
-               depth: int = 0, argument: str | None = None):
+               depth: int = 0):
     self.known, self.node, self.position, self.link = array, node, position, link
-    self.argument = argument
+    self.argument: str | None = None  # Its name, if it is one.
+    self.is_unrecorded = False  # Whether it was made during the call, but by no known operation.
     # The longest chain of backward operations behind it. Of two factors, the deeper is
     # the cotangent.
     self.depth = node.depth if node else depth

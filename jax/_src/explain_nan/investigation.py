@@ -64,7 +64,8 @@ def _labelled(argument: Any, name: str, recorder: recording.Recorder) -> Any:
       if not isinstance(x, (core.Array, core.Ref)):
         with np.errstate(over="ignore"):  # A float64 may be infinite as a float32.
           x = x if np.isfinite(Value(x).host).all() else core.stage_p.bind(x)
-      recorder.value_of(x).argument = name + tree_util.keystr(path)
+      value = recorder.value_of(x)
+      value.argument, value.is_unrecorded = name + tree_util.keystr(path), False
     leaves.append(x)
   unchanged = all(x is original for x, (_, original) in zip(leaves, paths))
   return argument if unchanged else tree_util.tree_unflatten(tree, leaves)

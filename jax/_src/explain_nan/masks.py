@@ -13,30 +13,45 @@ from jax._src.explain_nan.graph import Element, Kind
 from jax._src.explain_nan.walk import Step, Trail, Walker
 
 _MOST_ATTEMPTS = 8
-_MOVES_ZEROS = notes.CHOOSERS | notes.PRODUCTS
+_SELECTIONS = notes.CHOOSERS | {"cond"}
 
 
 class Masking(NamedTuple):
   product: Step  # Where the zero met the NaN or the infinity.
-  mask: Step  # Where the zero entered the derivative.
-  is_selection: bool  # Otherwise the zero was computed, as 2 * x is at zero.
-  is_basis: bool  # The zero is one of the identity matrix that a Jacobian starts from.
+  mask: Step | None  # Where the zero entered the derivative, unless it was passed in.
+  is_selection: bool = False  # Otherwise the zero was computed, as 2 * x is at zero.
+  is_basis: bool = False  # The zero is one of the identity matrix that a Jacobian starts from.
 
 
 def find(walker: Walker, nan: Trail) -> Masking | None:
   """The masking that is closest to the NaN's birth."""
   for step in reversed(nan.steps):
-    if step.name in notes.PRODUCTS and step.is_derivative and len(step.operands) == 2:
-      for zero, other in [step.operands, step.operands[::-1]][:1 if step.name == "div" else 2]:
-        if zero.has(Kind.ZERO) and (masking := _masking(walker, step, zero, other)):
-          # A Jacobian has some entry in which a NaN slope is live.
-          if not (masking.is_basis and other.has(Kind.NAN)):
-            return masking
+    for zero, other in _zero_factors(step):
+      masking = _masking(walker, step, zero, other)
+      # A Jacobian has some entry in which a NaN slope is live.
+      if masking and not (masking.is_basis and other.has(Kind.NAN)):
+        return masking
   return None
 
 
+def _zero_factors(step: Step) -> list[tuple[Element, Element]]:
+  """If `step` is a product in a derivative, each zero factor with its partner."""
+  if not step.is_derivative:
+    return []
+  if step.name == "triangular_solve":
+    (matrix, vectors), at = step.node.inputs, step.result.at
+    own = (slice(None), at[-1]) if step.node.params["left_side"] else (at[-2], slice(None))
+    if not Kind.ZERO.holds(vectors.host[(*at[:-2], *own)]).all():
+      return []
+    return [(Element(vectors, at), Element(matrix, (*at[:-2], 0, 0)))]
+  if step.name not in notes.PRODUCTS or not step.operands:
+    return []
+  x, y = step.operands
+  return [pair for pair in [(x, y), (y, x)][:1 if step.name == "div" else 2]
+          if pair[0].has(Kind.ZERO)]
+
+
 def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Masking | None:
-  is_cotangent = product.node.backward and zero.value.depth >= other.value.depth
   # Each term of a sum that is zero is zero for a reason of its own.
   pending: list[tuple[list[Step], Element]] = [([], zero)]
   computed = None
@@ -45,23 +60,35 @@ def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Ma
       break
     before, start = pending.pop()
     trail = walker.follow(start, Kind.ZERO)
-    if origins.is_out_of_range(walker, trail):
+    if origins.range_error(walker, trail):
       return None
     steps = before + trail.steps
-    entries = [step for step in steps if step.name in _MOVES_ZEROS and step.is_derivative]
-    if basis := next((step for step in steps if _is_basis(step)), None):
-      return Masking(product, basis, is_selection=False, is_basis=True)
-    mask = entries[-1] if entries else product
+    if basis := next(filter(_is_basis, steps), None):
+      return Masking(product, basis, is_basis=True)
+    in_derivative = [step for step in steps if step.is_derivative]
+    entries = [step for step in in_derivative if step.name in _SELECTIONS | notes.PRODUCTS]
+    mask = (entries or in_derivative or [None])[-1]
     if predicate := _indicator(trail):
-      return None if _lets_nan_pass(walker, mask, predicate) else Masking(product, mask, True, False)
-    if mask.name in notes.CHOOSERS and _is_constant(trail):
-      if mask.name == "select_n" and _lets_nan_pass(walker, mask, mask.operands[0]):
-        return None
-      return Masking(product, mask, True, False)
-    computed = computed or Masking(product, mask, False, False)
+      mask = mask or product
+      return None if _lets_nan_pass(walker, mask, predicate) else Masking(product, mask, True)
+    if mask and mask.name not in notes.PRODUCTS and _is_constant(trail):
+      is_live = mask.name == "select_n" and _lets_nan_pass(walker, mask, mask.operands[0])
+      return None if is_live else Masking(product, mask, True)
+    computed = computed or Masking(product, mask)
     pending += [(steps[:len(before) + i + 1], source) for i, step in enumerate(trail.steps)
                 if step.name in ("add", "add_any", "sub") for source in step.sources[1:]][::-1]
-  return computed if is_cotangent else None
+
+  # A zero slope that is no mask's is just a slope.
+  if product.node.backward:
+    return computed if zero.value.depth >= other.value.depth else None
+  is_seed = computed and not computed.mask and product.operands[:1] == [zero]
+  return computed if is_seed and not _is_rule_of_a_product(product) else None
+
+
+def _is_rule_of_a_product(step: Step) -> bool:
+  """Other forward rules put the tangent first."""
+  rules = sources.notes_of(step.node.source, notes.Derivative)
+  return not rules or rules[-1].of.name in notes.PRODUCTS
 
 
 def _is_basis(step: Step) -> bool:
@@ -70,7 +97,7 @@ def _is_basis(step: Step) -> bool:
 
 def _is_constant(trail: Trail) -> bool:
   """Whether the zero is a literal, or the filling of a selection."""
-  return not trail.leaf.value.host.shape if trail.leaf else trail.steps[-1].name in notes.CHOOSERS
+  return not trail.leaf.value.host.shape if trail.leaf else trail.steps[-1].name in _SELECTIONS
 
 
 def _indicator(trail: Trail) -> Element | None:

@@ -48,20 +48,22 @@ def infinite_operands(step: Step) -> list[Element]:
   return walk.feeding(step.result, [Kind.INFINITY.holds(v.host) for v in step.node.inputs])
 
 
-def is_underflow(zero: Trail) -> bool:
+def _is_underflow(zero: Trail) -> bool:
   if zero.leaf or (birth := zero.steps[-1]).name not in _UNDERFLOWS:
     return False
   return all(graph.is_inexact(x.value.host) and not x.has(Kind.INFINITY) for x in birth.operands)
 
 
-def overflow_behind(walker: Walker, zero: Trail) -> Trail | None:
-  """The overflow that a zero such as 1 / inf comes from."""
-  for operand in [] if zero.leaf else zero.steps[-1].operands:
-    if operand.has(Kind.INFINITY):
-      infinity = walker.follow(operand, Kind.INFINITY)
-      return infinity if of_infinity(infinity) == "overflow" else None
-  return None
-
-
-def is_out_of_range(walker: Walker, zero: Trail) -> bool:
-  return is_underflow(zero) or overflow_behind(walker, zero) is not None
+def range_error(walker: Walker, zero: Trail) -> Step | None:
+  """The underflow or overflow that a zero comes from, if only as in 1 / (1 / underflow)."""
+  while not _is_underflow(zero):
+    infinite = [] if zero.leaf else [x for x in zero.steps[-1].operands if x.has(Kind.INFINITY)]
+    if not infinite:
+      return None
+    infinity = walker.follow(infinite[0], Kind.INFINITY)
+    if (kind := of_infinity(infinity)) == "overflow":
+      return infinity.steps[-1]
+    if kind == "given" or not (divisor := zero_at_pole(infinity.steps[-1])):
+      return None
+    zero = walker.follow(divisor, Kind.ZERO)
+  return zero.steps[-1]

@@ -38,10 +38,10 @@ _LOOPS_AND_BRANCHES = frozenset({"scan", "while", "cond"})
 
 
 class Unrepeatable(Exception):
-  """The result of an operation with a side effect is needed, and was not recorded."""
+  """The result of an operation is needed, was not recorded, and cannot be had again."""
 
-  def __init__(self, primitive: core.Primitive, source: source_info_util.SourceInfo):
-    self.primitive, self.source = primitive, source
+  def __init__(self, primitive: core.Primitive, source: source_info_util.SourceInfo, reason: str):
+    self.primitive, self.source, self.reason = primitive, source, reason
 
 
 def must_be_opened(primitive: core.Primitive) -> bool:
@@ -106,7 +106,8 @@ def _run(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
     stack = source_info_util.current_name_stack() + eqn.source_info.name_stack
     if _acts(eqn):
       if _is_used(eqn):
-        raise Unrepeatable(eqn.primitive, eqn.source_info.replace(name_stack=stack))
+        raise Unrepeatable(eqn.primitive, eqn.source_info.replace(name_stack=stack),
+                           "that would repeat its side effect")
     elif eqn.outvars or eqn.effects:
       with (source_info_util.user_context(eqn.source_info.traceback, name_stack=stack),
             eqn.ctx.manager, graph.without_mesh()):
@@ -133,7 +134,13 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
     return _call(params["branches"][chosen], *args[1:])
   if name in _LOOPS_AND_BRANCHES:
     params = {key: _retraced(x) for key, x in params.items()}
-  out = primitive.bind(*args, **primitive.get_bind_params(without_shardings(params)))
+  if params.get("vmap_method", "") is None:  # Each device of a shard_map made its own call.
+    params = params | dict(vmap_method="sequential")
+  try:
+    out = primitive.bind(*args, **primitive.get_bind_params(without_shardings(params)))
+  except NotImplementedError:
+    raise Unrepeatable(primitive, source_info_util.current(),
+                       "one device cannot imitate it") from None
   return list(out) if primitive.multiple_results else [out]
 
 

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jax._src import api, config, core, source_info_util, traceback_util
+from jax._src import api, array, config, core, source_info_util, traceback_util, xla_bridge
 from jax._src import linear_util as lu
 from jax._src.explain_nan import graph, notes, plain
 from jax._src.explain_nan.graph import Node, Value
@@ -28,6 +28,8 @@ class Recorder(core.Trace):
     self._weakref = core.eval_trace._weakref
     self.used_x64 = config.enable_x64.value
     # Holding each array or Ref keeps its id from being reused.
+    self._older = {id(x): x for backend in xla_bridge.backends().values()
+                   for x in backend.live_arrays()}
     self._values: dict[int, tuple[Any, Value]] = {}
 
   def remember(self, x: Any, value: Value) -> None:
@@ -35,7 +37,8 @@ class Recorder(core.Trace):
 
   def value_of(self, x: Any) -> Value:
     if id(x) not in self._values:
-      self.remember(x, Value(_contents(x)))
+      self.remember(x, value := Value(_contents(x)))
+      value.is_unrecorded = isinstance(x, array.ArrayImpl) and id(x) not in self._older
     return self._values[id(x)][1]
 
   def stage_value(self, val: Any) -> Any:

@@ -27,6 +27,7 @@ COMPILED = ("XLA may fuse and reorder arithmetic, which changes rounding and whe
             "overflows. Return intermediate values to narrow it down, keep them apart with "
             "jax.lax.optimization_barrier, or use a wider dtype.")
 OPAQUE = "Check its operands and its results directly, for example with jax.debug.print."
+UNRECORDED = "Call the jitted function itself, rather than what .lower().compile() returns."
 OUTSIDE = "Return JAX arrays from the function, and convert them afterwards."
 
 _POSITIVE = ("Keep the operand of {} from going negative: parametrise it with exp or softplus, or, "

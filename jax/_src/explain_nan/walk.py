@@ -77,6 +77,8 @@ class Walker:
         inner = Element(node.open()[value.position], at)
       elif node and node.primitive.name == "cond":
         inner = Element(self._inside(node)[value.position], at)
+        if kind is Kind.ZERO and not inner.value.node and inner.value not in node.inputs:
+          return element  # The branch returns a constant, so the cond itself is the mask.
       elif node and node.primitive.name in ("scan", "while"):
         inner = self._inside(node).enter(value.position, at, kind)
       else:
@@ -168,14 +170,18 @@ def step(result: Element, kind: Kind) -> Step:
     candidates = _able_to_pass_on(name, operands, kind)
   elif name in dependence.CONTRACTIONS:
     candidates = operands = _factors(result, node, kind)
-  elif name in dependence.OPAQUE or (kind is Kind.ZERO and name in _SUMS and feeding(
-      result, [~kind.holds(v.host) for v in node.inputs])):
+  elif name in dependence.OPAQUE or name == "cond" or _is_cancellation(name, result, node, kind):
     candidates = operands = []
   else:
     candidates = operands = feeding(result, _suspects(name, node, kind))
   sources = [x for x in candidates if x.has(kind)]
   # A cotangent comes first. It may have met a mask, which its slope would not show.
   return Step(result, node, operands, sorted(sources, key=lambda x: -x.value.depth))
+
+
+def _is_cancellation(name: str, result: Element, node: Node, kind: Kind) -> bool:
+  return (kind is Kind.ZERO and name in _SUMS
+          and bool(feeding(result, [~kind.holds(v.host) for v in node.inputs])))
 
 
 def _able_to_pass_on(name: str, operands: list[Element], kind: Kind) -> list[Element]:
