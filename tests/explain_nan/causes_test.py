@@ -93,6 +93,15 @@ def test_library_function_outside_its_domain(wrap):
   assert -3 in report.origin.operands and "sqrt" not in str(report)
 
 
+@pytest.mark.parametrize("name, f", [
+    ("special.gammainc", lambda a: jax.scipy.special.gammainc(a, 1.0)),  # origin
+    ("special.xlogy", lambda y: jax.scipy.special.xlogy(2.0, y)),  # origin
+    ("stats.norm.cdf", lambda scale: jax.scipy.stats.norm.cdf(1.0, 0.0, scale)),  # origin
+])
+def test_library_function_is_the_one_that_was_called(name, f):
+  assert explain("domain", jax.jit(f), -2.0).origin.operation == f"jax.scipy.{name}"
+
+
 def test_zero_times_a_pole():
   def entropy(p):
     logs = jnp.log(p)  # infinity

@@ -31,13 +31,16 @@ class Diagnosis:
     self._walker = walker
     self._findings: list[tuple[str, Event | None]] = []
     self._fields: dict[str, Any] = {}
+    self._left_range = False
     self.origin: object = None  # Equal for two NaNs from one argument or line.
     try:
       trail = self._trail(nan)
       self.cause, self._remedy = self._explain_birth(trail)
       origin = self._fields["origin"]
       self.origin = self._fields.get("argument") or (origin and (origin.line, origin.package_line))
-      if self.cause != "opaque" and (masking := masks.find(walker, trail)):
+      masking = None if self.cause == "opaque" else masks.find(walker, trail)
+      # Only a selection excuses an overflow. Against any other zero, its true value matters.
+      if masking and (masking.is_selection or not self._left_range):
         self.cause, self._remedy = self._explain_mask(masking, trail)
     except walk.OnlyWhenCompiled as stop:
       self.cause, self._remedy = "compiled", remedies.COMPILED
@@ -126,6 +129,7 @@ class Diagnosis:
                          "operand")
 
   def _overflow(self, birth: Step) -> tuple[Cause, str]:
+    self._left_range = True
     in_derivative = birth.node.backward and birth.name in ("mul", "div")
     return "overflow", remedies.OVERFLOW_IN_DERIVATIVE if in_derivative else remedies.OVERFLOW
 

@@ -68,6 +68,8 @@ def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Ma
     in_derivative = [step for step in steps if step.is_derivative]
     entries = [step for step in in_derivative if step.name in _SELECTIONS | notes.PRODUCTS]
     mask = (entries or in_derivative or [None])[-1]
+    if mask and product.node.backward and _is_slope_of_a_library_rule(mask):
+      return None
     if predicate := _indicator(trail):
       mask = mask or product
       return None if _lets_nan_pass(walker, mask, predicate) else Masking(product, mask, True)
@@ -83,6 +85,13 @@ def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Ma
     return computed if zero.value.depth >= other.value.depth else None
   is_seed = computed and not computed.mask and product.operands[:1] == [zero]
   return computed if is_seed and not _is_rule_of_a_product(product) else None
+
+
+def _is_slope_of_a_library_rule(step: Step) -> bool:
+  """Special functions select among formulas for their slopes. That is no mask of the user's."""
+  source = step.node.source
+  return (step.name == "select_n" and not step.node.backward and not sources.custom_rule(source)
+          and any(call.rule for call in sources.notes_of(source, notes.Call)))
 
 
 def _is_rule_of_a_product(step: Step) -> bool:

@@ -20,6 +20,8 @@ from jax._src.source_info_util import SourceInfo
 
 _LIBRARY_MODULES = ("jax.numpy", "jax.scipy", "jax.nn", "jax.random", "jax.image", "jax.lax.linalg")
 
+_SCIPY = str(pathlib.PurePath("jax", "_src", "scipy"))
+
 _RawFrame = tuple[types.CodeType, int]
 
 
@@ -88,26 +90,43 @@ def same_call(a: SourceInfo, b: SourceInfo) -> bool:
 
 def library_function(source: SourceInfo) -> str | None:
   """The public function of JAX that the operation is a part of."""
-  names = _public_names(len(sys.modules))
-  inside = [names.get(code) for code, _ in itertools.takewhile(_is_jax, frames(source))]
-  return next(filter(None, reversed(inside)), None)
+  functions, stack = _public_functions(len(sys.modules)), list(frames(source))
+  inside = [code for code, _ in itertools.takewhile(_is_jax, stack)]
+  callee = _callee(_line(stack[len(inside)])) if len(inside) < len(stack) else []
+  passed_scipy = False
+  for code in reversed(inside):
+    names = functions.get(code, [])
+    if len(names) == 1 and (not passed_scipy or callee[-1:] == names[0].split(".")[-1:]):
+      return names[0]
+    # Several functions share this wrapper. The user's line may tell which one it is.
+    for length in (2, 1):
+      if len(named := [n for n in names if n.split(".")[-length:] == callee[-length:]]) == 1:
+        return named[0]
+    passed_scipy |= _SCIPY in code.co_filename
+  return None
+
+
+def _callee(line: Line) -> list[str]:
+  """["stats", "norm", "cdf"] for the expression `stats.norm.cdf(x)`."""
+  return line.text[slice(*line.columns)].partition("(")[0].split(".")
 
 
 @functools.lru_cache(maxsize=1)
-def _public_names(num_modules: int) -> dict[types.CodeType, str]:
+def _public_functions(num_modules: int) -> dict[types.CodeType, list[str]]:
+  """For each piece of code, the functions that begin with it or wrap it."""
   del num_modules  # An import outdates the cache.
-  names = collections.defaultdict(list)
-  for module in [name for name in sys.modules if name.startswith(_LIBRARY_MODULES)]:
-    for name, function in vars(sys.modules[module]).items():
-      if callable(function) and not name.startswith("_") and not isinstance(function, type):
-        own_name = getattr(function, "__name__", name)
-        while function is not None:
-          if code := getattr(function, "__code__", None):
-            names[code].append((own_name, name != own_name, f"{module}.{name}"))
-          function = getattr(function, "__wrapped__", None)
-  # A wrapper that several functions share says nothing.
-  return {code: min(found)[2] for code, found in names.items()
-          if len({own_name for own_name, _, _ in found}) == 1}
+  members = [(name != getattr(function, "__name__", name), f"{module}.{name}", function)
+             for module in list(sys.modules) if module.startswith(_LIBRARY_MODULES)
+             for name, function in vars(sys.modules[module]).items()
+             if callable(function) and not name.startswith("_") and not isinstance(function, type)]
+  found: dict[types.CodeType, dict[int, str]] = collections.defaultdict(dict)
+  for _, name, public in sorted(members, key=lambda member: member[:2]):  # Aliases come last.
+    function = public
+    while function is not None:
+      if code := getattr(function, "__code__", None):
+        found[code].setdefault(id(public), name)
+      function = getattr(function, "__wrapped__", None)
+  return {code: list(names.values()) for code, names in found.items()}
 
 
 def lanes(source: SourceInfo, shape: Index, at: Index) -> tuple[tuple[int, ...], dict[Any, int]]:

@@ -1,0 +1,82 @@
+"""The time that jax.debug.explain_nan takes, and what both NaN tools cost while they are off."""
+
+import pathlib
+import runpy
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import side_by_side
+from side_by_side import Figures
+
+GUIDE = pathlib.Path(__file__).parents[1] / "examples" / "nan_gradients" / "lifetimes.py"
+STEPS = (10_000, 100_000, 1_000_000)
+
+Case = tuple[Any, ...]  # A function and its arguments.
+
+
+def small() -> Case:
+  return jax.grad(lambda x: jnp.where(x > 0, jnp.sqrt(x), 0).sum()), jnp.array([4.0, -1.0])
+
+
+def guide() -> Case:
+  model = runpy.run_path(str(GUIDE))
+  return model["jacobian"](model["log_damage"]), model["theta"], model["noise"]
+
+
+def scan(steps: int) -> Case:
+  """The NaN is born halfway, and carried to the end."""
+  w = np.full((32, 32), 0.01, np.float32)
+  step = lambda h, x: (jnp.tanh(w @ h + jnp.log(x)), None)
+  xs = jnp.ones(steps).at[steps // 2].set(-1)
+  return jax.jit(lambda xs: jax.lax.scan(step, jnp.zeros(32), xs)[0]), xs
+
+
+def first_call_seconds(fun: Callable[..., Any], *args: Any) -> float:
+  jax.clear_caches()
+  start = time.perf_counter()
+  assert jax.debug.explain_nan(fun, *args)
+  return time.perf_counter() - start
+
+
+def network(x: jax.Array) -> jax.Array:
+  for _ in range(30):
+    x = jax.nn.relu(jnp.sin(x @ x) / 2 + jnp.where(x > 0, x, 0))
+  return x.sum()
+
+
+def tracing_seconds(transform: Callable[..., Any]) -> float:
+  def trace() -> None:
+    jax.clear_caches()
+    jax.make_jaxpr(transform(network))(np.ones((4, 4, 4), np.float32))
+  return side_by_side.best_seconds(trace)
+
+
+TRANSFORMS = {"plain": lambda f: f, "grad": jax.grad, "jacfwd": jax.jacfwd,
+              "vmap of grad": lambda f: jax.vmap(jax.grad(f))}
+CASES = {"a small function": small, "the guide's model": guide,
+         **{f"a scan of {n:,} steps": lambda n=n: scan(n) for n in STEPS}}
+
+
+def measure(is_fork: bool) -> Figures:
+  figures = {name: tracing_seconds(transform) for name, transform in TRANSFORMS.items()}
+  if is_fork:
+    figures |= {name: first_call_seconds(*case()) for name, case in CASES.items()}
+  return figures
+
+
+def report(stock: Figures, fork: Figures) -> None:
+  print("explain_nan, compilation included")
+  for name in CASES:
+    print(f"  {name:28}{fork[name]:6.2f} s")
+  print("tracing with both tools off, fork over stock")
+  for name in TRANSFORMS:
+    print(f"  {name:28}{fork[name] / stock[name]:6.2f}")
+
+
+if __name__ == "__main__":
+  side_by_side.run(measure, report)
