@@ -100,6 +100,13 @@ def test_live_nan_and_infinity_stay(mode):
   np.testing.assert_array_equal(got, [np.nan, np.inf, 0.25, 0])
 
 
+@pytest.mark.parametrize("mode", FIRST_ORDER)
+def test_nan_that_wins_a_maximum_stays(mode):
+  f = lambda x: jnp.log(x).max(axis=1)[0]
+  got = strong(FIRST_ORDER[mode](f), jnp.array([[-1.0, 2], [-1, 2]]))
+  np.testing.assert_array_equal(got, [[np.nan, 0], [0, 0]])
+
+
 def test_a_true_singularity_is_hidden():
   assert strong(jax.grad(lambda x: jnp.sqrt(x) ** 2), 0.0) == 0
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import P, lax
-from jax.experimental import checkify, jet
+from jax.experimental import checkify, jet, sparse
 
 import helpers
 from helpers import assert_close
@@ -134,6 +134,11 @@ def test_jet_of_a_gradient():
   x = jnp.array([0.0, 2.0])
   value, (first,) = strong(jet.jet, jax.grad(f), (x,), ([jnp.ones(2)],))
   assert_close((value, first), (np.float32([0, 1 + np.log(2)]), np.float32([0, 0.5])))
+
+
+def test_sparsify_of_a_gradient():
+  got = strong(sparse.sparsify(jax.grad(loss)), W, sparse.BCOO.fromdense(DATA[[0, 2, 3]]))
+  assert_close(got, GRADIENT)
 
 
 def test_export_is_plain_stablehlo(stock, tmp_path):

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-
 from jax._src import core
 from jax._src.explain_nan.graph import Index, is_inexact
 from jax._src.interpreters import batching
@@ -89,18 +88,15 @@ def search(candidates: Masks, matters: Callable[[Masks], Any]) -> tuple[int, Ind
 
   `matters` says whether any of the elements that it is given does.
   """
+  def test(position: int, some: np.ndarray) -> bool:
+    only = np.zeros(np.shape(candidates[position]), bool)
+    only.flat[some] = True
+    return bool(matters([only if i == position else None for i in range(len(candidates))]))
+
   for position, mask in enumerate(candidates):
-    if mask is None or not len(flat := np.flatnonzero(mask)):
-      continue
-
-    def test(some: np.ndarray, position: int = position, shape: Index = np.shape(mask)) -> bool:
-      only = np.zeros(shape, bool)
-      only.flat[some] = True
-      return bool(matters([only if i == position else None for i in range(len(candidates))]))
-
-    if test(flat):
+    if mask is not None and len(flat := np.flatnonzero(mask)) and test(position, flat):
       while len(flat) > 1:
         first, second = np.array_split(flat, 2)
-        flat = first if test(first) else second
+        flat = first if test(position, first) else second
       return position, tuple(map(int, np.unravel_index(flat[0], np.shape(mask))))
   return None

@@ -10,7 +10,16 @@ from typing import Any
 
 from jax._src import core
 from jax._src.explain_nan import (
-    dependence, events, masks, notes, origins, plain, remedies, sources, walk)
+  dependence,
+  events,
+  masks,
+  notes,
+  origins,
+  plain,
+  remedies,
+  sources,
+  walk,
+)
 from jax._src.explain_nan.graph import Element, Kind
 from jax._src.explain_nan.report import Cause, Event, Report
 from jax._src.explain_nan.walk import Step, Trail, Walker

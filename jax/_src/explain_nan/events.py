@@ -6,7 +6,6 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-
 from jax._src.explain_nan import dependence, notes, sources
 from jax._src.explain_nan.graph import Node
 from jax._src.explain_nan.report import Event

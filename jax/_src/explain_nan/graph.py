@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-
 from jax._src import api, core, dtypes, mesh, source_info_util
 from jax._src.explain_nan import notes
 from jax._src.random import core as random
@@ -57,11 +56,11 @@ class Value:
     if self.known is None and self.node:
       _compute(self.node)
     x = self.known
-    if not isinstance(x, core.Array) or not (x.committed or core.typeof(x).sharding.mesh.axis_names):
+    if not isinstance(x, core.Array) or (not x.committed and core.typeof(x).sharding.mesh.empty):
       return x
     if dtypes.issubdtype(x.dtype, dtypes.prng_key):
-      return random.wrap_key_data(np.asarray(random.key_data(x)), impl=random.key_impl(x))
-    return api.device_put(np.asarray(x))
+      return random.wrap_key_data(_through_host(random.key_data(x)), impl=random.key_impl(x))
+    return _through_host(x)
 
   @functools.cached_property
   def host(self) -> Any:
@@ -70,6 +69,11 @@ class Value:
     if not isinstance(aval, core.ShapedArray) or dtypes.issubdtype(aval.dtype, dtypes.extended):
       return self.array
     return np.asarray(self.array, aval.dtype)
+
+
+def _through_host(x: Any) -> Any:
+  """device_put alone would keep the mesh in the type."""
+  return api.device_put(np.asarray(x))
 
 
 class Element(NamedTuple):

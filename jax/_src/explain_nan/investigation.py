@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-
 from jax._src import config, core, source_info_util, traceback_util, tree_util
 from jax._src.explain_nan import graph, notes, recording, remedies, walk
 from jax._src.explain_nan.diagnosis import Diagnosis

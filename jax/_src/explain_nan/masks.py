@@ -67,7 +67,7 @@ def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Ma
       return Masking(product, basis, is_basis=True)
     in_derivative = [step for step in steps if step.is_derivative]
     entries = [step for step in in_derivative if step.name in _SELECTIONS | notes.PRODUCTS]
-    mask = (entries or in_derivative or [None])[-1]
+    mask = next(reversed(entries or in_derivative), None)
     if mask and product.node.backward and _is_slope_of_a_library_rule(mask):
       return None
     if predicate := _indicator(trail):

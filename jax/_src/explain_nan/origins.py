@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-
 from jax._src.explain_nan import dependence, graph, walk
 from jax._src.explain_nan.graph import Element, Kind
 from jax._src.explain_nan.walk import Step, Trail, Walker

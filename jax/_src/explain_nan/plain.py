@@ -13,7 +13,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-
 from jax._src import api, core, effects, lax, source_info_util, util, xla_bridge
 from jax._src import flattree as ft
 from jax._src import numpy as jnp

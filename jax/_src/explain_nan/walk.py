@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-
 from jax._src.explain_nan import dependence, graph, loops, notes
 from jax._src.explain_nan.graph import Element, Index, Kind, Node, Value
 

@@ -13,7 +13,8 @@ values never meet a twin.
   rewrite       the same for a jaxpr that a rule calls
   twins         the primitives, whose rules are those of the originals
   arithmetic    what the twins compute
-  checks, jet   their rules for checkify and Taylor mode
+  checks        their rules for checkify
+  jet, sparse   and for those two experimental transformations
 
 `flag`, `hooks`, `tracking` and `rewrite` are imported while JAX is half initialised.
 """

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
 from jax._src import core, dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.typing import Array

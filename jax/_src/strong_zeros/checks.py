@@ -3,7 +3,7 @@
 import functools
 
 from jax._src import checkify
-from jax._src.strong_zeros import twins
+from jax._src.strong_zeros import rewrite, twins  # noqa: F401 (it defines them)
 
-for _twin, _ in twins.rewrite.twins.values():
+for _twin, _ in rewrite.twins.values():
   checkify.error_checks[_twin] = functools.partial(checkify.nan_error_check, _twin)

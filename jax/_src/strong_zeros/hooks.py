@@ -125,6 +125,20 @@ def _pull_back(transposed: Function, cotangent: Any) -> Any:
   return _tracked(transposed, transposed, cotangent)
 
 
+def keeping_nan_of_extremum(stock: Function) -> Function:
+  """The maximum of an array that holds a NaN is that NaN, though no element equals it."""
+  @functools.wraps(stock)
+  def rule(tangent: Any, result: Any, x: Any, *, axes: Sequence[int], **params: Any) -> Any:
+    out = stock(tangent, result, x, axes=axes, **params)
+    if not strong_zeros.value:
+      return out
+    from jax._src.lax import lax
+
+    slope = lax.select(lax.ne(x, x), x, lax.full_like(x, 0))
+    return lax.add(out, lax.reduce_sum(lax.mul(tangent, slope), axes))
+  return rule
+
+
 def marking_zeros(stock: Function) -> Function:
   """A symbolic zero that is made an array for a rule is a tangent too."""
   @functools.wraps(stock)

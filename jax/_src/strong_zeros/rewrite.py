@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-
 from jax._src import core, dtypes, util
 
 Flags = tuple[bool, ...]  # Which of some values are tangents.

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-
 from jax._src import basearray, core, traceback_util
 from jax._src import linear_util as lu
 from jax._src.strong_zeros import rewrite
