@@ -67,6 +67,15 @@ def test_against_a_loop_that_keeps_labels(births, resets):
   assert found == next(filter(None, labels), None)
 
 
+@pytest.mark.parametrize("guarded", [
+    lambda h: jax.scipy.stats.norm.pdf(1.0, 0.0, h), lambda h: jnp.median(jnp.stack([h, h, h])),
+    lambda h: jnp.where(h > 0, h, jnp.nan)])
+def test_nan_that_each_step_writes_anew(guarded):
+  step = lambda h, x: (1 + guarded(h) / 2 + jnp.log(x), None)  # origin
+  f = lambda xs: lax.scan(step, 1.0, xs)[0]
+  assert explain("domain", f, jnp.ones(20_000).at[3].set(-1)).origin.steps == (("scan", 3),)
+
+
 def test_nan_in_the_initial_carry():
   f = lambda c: lax.fori_loop(0, 50, lambda i, c: jnp.roll(c, 1), c)  # origin
   assert explain("input", f, jnp.array([1.0, np.nan, 2.0])).index == (1,)

@@ -11,6 +11,7 @@ blamed. Calls and loops are opened when the walk enters them.
   plain                 makes a call safe to run again, on one device
   dependence            which elements of its operands an element of a result depends on
   walk, loops           follow a NaN, an infinity or a zero
+  guards                follow a NaN through a test for it
   origins, masks        tell an overflow from a pole, and a mask from another zero
   diagnosis, remedies   tell the causes apart
   sources, events       from an equation to the user's line

@@ -12,6 +12,7 @@ from jax._src import core
 from jax._src.explain_nan import (
   dependence,
   events,
+  guards,
   masks,
   notes,
   origins,
@@ -72,7 +73,6 @@ class Diagnosis:
 
   def _trail(self, nan: Element) -> Trail:
     trail = self._walker.follow(nan, Kind.NAN)
-    # A function such as median writes a NaN of its own when it is given one.
     while (guard := self._guard(trail)) and guard[1] and (
         given := next((x for x in guard[1].operands if x.has(Kind.NAN)), None)):
       rest = self._walker.follow(given, Kind.NAN)
@@ -80,11 +80,10 @@ class Diagnosis:
     return trail
 
   def _guard(self, trail: Trail) -> tuple[Step, Step | None] | None:
-    """If a function of JAX chose to return NaN, its selection and the comparison behind it."""
+    """If the NaN was written by a guard, that step and the comparison behind it."""
     if trail.leaf is None:
       birth = trail.steps[-1]
-      if not any(code.co_name == "nan_where" and code.co_filename.endswith("undefined.py")
-                 for code, _ in sources.frames(birth.node.source)):
+      if not guards.computes_nan(birth.node.source):
         return None
       choice = self._walker.producer(birth.operands[0], through=_PLUMBING)
       is_choice = choice and choice.name == "select_n"
@@ -94,7 +93,8 @@ class Diagnosis:
     choice = _first_use(trail)
     if choice and choice.name == "select_n":
       test = self._walker.comparison(choice.operands[0])
-      if test and sources.same_call(test.node.source, choice.node.source):
+      if test and (sources.same_call(test.node.source, choice.node.source)
+                   or any(x.has(Kind.NAN) for x in test.operands)):
         return choice, test
     return None
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from jax._src import api, core, lax, util
 from jax._src import numpy as jnp
-from jax._src.explain_nan import dependence, graph, notes, plain
+from jax._src.explain_nan import dependence, graph, guards, notes, plain
 from jax._src.explain_nan.dependence import Masks
 from jax._src.explain_nan.graph import Element, Index, Kind, Node, Value
 
@@ -79,11 +79,15 @@ def _shadowed(jaxpr: core.Jaxpr, args: Sequence[Any], marks: Masks,
   """The results of a plain jaxpr, and which elements got their `kind` from marked ones."""
   env = dict(zip(jaxpr.all_invars, [*((c, None) for c in jaxpr.consts), *zip(args, marks)]))
   read = lambda atom: (atom.val, None) if isinstance(atom, core.Literal) else env[atom]
+  predicates = guards.Predicates()
   for eqn in jaxpr.eqns:
     operands, dyed = map(list, util.unzip2(map(read, eqn.invars)))
     dyed = [mask if graph.is_inexact(atom.aval) else None for mask, atom in zip(dyed, eqn.invars)]
     with eqn.ctx.manager:
-      env.update(zip(eqn.outvars, zip(*_shadowed_equation(eqn, operands, dyed, kind))))
+      outs, marked = _shadowed_equation(eqn, operands, dyed, kind)
+      if kind is Kind.NAN and (chosen := predicates.visit(eqn, operands, dyed, outs)) is not None:
+        marked = [chosen if marked[0] is None else chosen | marked[0]]
+    env.update(zip(eqn.outvars, zip(outs, marked)))
   results, reached = util.unzip2(map(read, jaxpr.outvars))
   return list(results), _filled(list(reached), results)
 

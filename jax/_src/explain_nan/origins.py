@@ -9,6 +9,8 @@ from jax._src.explain_nan import dependence, graph, walk
 from jax._src.explain_nan.graph import Element, Kind
 from jax._src.explain_nan.walk import Step, Trail, Walker
 
+_MOST_RECIPROCALS = 4  # A loop may alternate between zero and infinity.
+
 # These are never zero while their operands are finite and not zero.
 _UNDERFLOWS = frozenset({
     "convert_element_type", "cumprod", "div", "erfc", "exp", "exp2", "igamma", "igamma_grad_a",
@@ -55,7 +57,9 @@ def _is_underflow(zero: Trail) -> bool:
 
 def range_error(walker: Walker, zero: Trail) -> Step | None:
   """The underflow or overflow that a zero comes from, if only as in 1 / (1 / underflow)."""
-  while not _is_underflow(zero):
+  for _ in range(_MOST_RECIPROCALS):
+    if _is_underflow(zero):
+      return zero.steps[-1]
     infinite = [] if zero.leaf else [x for x in zero.steps[-1].operands if x.has(Kind.INFINITY)]
     if not infinite:
       return None
@@ -65,4 +69,4 @@ def range_error(walker: Walker, zero: Trail) -> Step | None:
     if kind == "given" or not (divisor := zero_at_pole(infinity.steps[-1])):
       return None
     zero = walker.follow(divisor, Kind.ZERO)
-  return zero.steps[-1]
+  return None

@@ -8,11 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax._src.explain_nan import dependence, graph, loops, notes
+from jax._src.explain_nan import dependence, graph, guards, loops, notes
 from jax._src.explain_nan.graph import Element, Index, Kind, Node, Value
 
-_COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_finite"})
-_RESHAPES = frozenset({"broadcast_in_dim", "reshape", "rev", "slice", "squeeze", "transpose"})
 _SUMS = frozenset({"reduce_sum", "cumsum", "reduce_window_sum"})
 # A zero in the second operand of these is no reason for a zero result.
 _ZERO_FROM_FIRST = frozenset({"div", "pow", "rem", "atan2"})
@@ -117,7 +115,7 @@ class Walker:
   def producer(self, element: Element, through: frozenset[str]) -> Step | None:
     """The elementwise operation that made an element, looking `through` casts and reshapes."""
     while node := (element := self._resolve(element, None)).value.node:
-      if node.primitive.name in through & _RESHAPES:
+      if node.primitive.name in through & guards.RESHAPES:
         element = _moved_from(element, node)
       elif not dependence.is_elementwise(node.primitive):
         break
@@ -131,12 +129,12 @@ class Walker:
     """The comparison that decided a boolean element, if one can be found."""
     while node := (predicate := self._resolve(predicate, None)).value.node:
       name = node.primitive.name
-      if name in _COMPARISONS:
+      if name in guards.COMPARISONS:
         return Step(predicate, node, _aligned(predicate, node), [])
-      if name in ("not", "and", "or", "convert_element_type"):
+      if name in guards.LOGIC:
         operands = _aligned(predicate, node)
         predicate = next((x for x in operands if x.item == predicate.item), operands[0])
-      elif name in _RESHAPES or (name == "reduce_or" and predicate.item):
+      elif name in guards.RESHAPES | guards.REDUCTIONS and node.inputs[0].host.size:
         predicate = _moved_from(predicate, node)
       else:
         break
@@ -146,8 +144,8 @@ class Walker:
 def _moved_from(result: Element, node: Node) -> Element:
   operand = node.inputs[0]
   labels = np.arange(operand.host.size, dtype=np.int32).reshape(operand.host.shape)
-  if node.primitive.name == "reduce_or":
-    moved = np.where(operand.host, labels, 0).max(tuple(node.params["axes"]))
+  if node.primitive.name in guards.REDUCTIONS:
+    moved = np.where(operand.host == result.item, labels, 0).max(tuple(node.params["axes"]))
   else:
     moved = np.asarray(node.bind(labels)[0])
   return Element(operand, tuple(map(int, np.unravel_index(moved[result.at], labels.shape))))
