@@ -1,5 +1,8 @@
 """In code that goes through Flax, optax and Diffrax, the user's own line is named."""
 
+import sys
+import types
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -43,6 +46,26 @@ def test_operand_of_a_function_of_a_package():
     targets = x - 2  # operand
     return optax.losses.generalized_kl_divergence(x, targets)  # origin
   assert explain("domain", loss, jnp.ones(2)).operand.line.text.endswith("# operand")
+
+
+def test_density_that_is_evaluated_after_the_model_has_returned(monkeypatch):
+  """NumPyro's way, in a package that is small enough to write here."""
+  package = types.ModuleType("numpyro")
+  code = """if True:
+      import jax.numpy as jnp
+      class Normal:
+        def __init__(self, scale): self.scale = scale
+        def log_prob(self, x): return -jnp.log(self.scale) - (x / self.scale) ** 2 / 2
+      def density(model, scale): return sum(site.log_prob(1.0) for site in model(scale))"""
+  exec(compile(code, "/site-packages/numpyro/__init__.py", "exec"), vars(package))
+  monkeypatch.setitem(sys.modules, "numpyro", package)
+
+  def model(scale):
+    prior = package.Normal(-scale)  # harmless
+    return [prior, package.Normal(scale)]  # origin
+
+  report = explain("domain", jax.jit(lambda scale: package.density(model, scale)), -1.0)
+  assert report.origin.package_line.function == "Normal.log_prob" and not sys.getprofile()
 
 
 def test_differential_equation():

@@ -14,6 +14,7 @@ blamed. Calls and loops are opened when the walk enters them.
   guards                follow a NaN through a test for it
   origins, masks        tell an overflow from a pole, and a mask from another zero
   diagnosis, remedies   tell the causes apart
+  distributions         keeps the line of a NumPyro model
   sources, events       from an equation to the user's line
   report                the result
   debug_nans            points the errors of jax_debug_nans here

@@ -47,6 +47,12 @@ class Call(Note):
 
 
 @dataclasses.dataclass(eq=False)
+class Made(Note):
+  """What follows is computed by an object that was made at `traceback`."""
+  traceback: Any
+
+
+@dataclasses.dataclass(eq=False)
 class Derivative(Note):
   of: core.Primitive
 

@@ -93,7 +93,7 @@ class Event:
         yield f"  {' ' * start}{'^' * (end - start)}"
     if self.line and self.package_line:
       yield f"inside {self.package_line}"
-    yield from (f"called from {caller}" for caller in self.callers[:_MOST_CALLERS])
+    yield from list(dict.fromkeys(f"called from {line}" for line in self.callers))[:_MOST_CALLERS]
 
   def __str__(self) -> str:
     return "\n".join([self.formula, *self._lines()])

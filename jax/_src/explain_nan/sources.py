@@ -57,8 +57,11 @@ def _line(frame: _RawFrame) -> Line:
 def lines(source: SourceInfo) -> tuple[list[Line], Line | None]:
   """The user's lines, innermost first, and the line in an installed package that they led to."""
   outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not _is_jax(frame)))
-  own = [line for line in outside if not line.package_file]
-  return own, outside[0] if outside and outside[0].package_file else None
+  if not outside or not outside[0].package_file:
+    return [line for line in outside if not line.package_file], None
+  makers = _raw_frames([note.traceback for note in notes_of(source, notes.Made)[::-1]])
+  made = [_line(frame) for frame in makers if not _is_jax(frame)]
+  return [line for line in dict.fromkeys(made + outside) if not line.package_file], outside[0]
 
 
 @functools.cache
