@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-
 from jax._src import core
 from jax._src import numpy as jnp
 from jax._src.explain_nan import sources
