@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from jax._src import config, core, source_info_util, traceback_util
+from jax._src import config, core, frameless, source_info_util, traceback_util
 from jax._src import linear_util as lu
 from jax._src.lib import _jax
 from jax._src.strong_zeros.hooks import is_call
@@ -108,12 +108,9 @@ in_forward_rules = functools.partial(_in_flattened, FORWARD_RULE)
 
 
 def _in(rule: str, stock: Function) -> Function:
-  @functools.wraps(stock)
   def run(*args: Any, **kwargs: Any) -> Any:
-    if not taking.value:
-      return stock(*args, **kwargs)
     return call(functools.partial(stock, **kwargs), *args, rule=rule)
-  return run
+  return frameless.Switch(lambda: taking.value, run, stock)
 
 in_backward_rules = functools.partial(_in, BACKWARD_RULE)
 in_hijax_jvp_rules = functools.partial(_in, JVP_RULE)

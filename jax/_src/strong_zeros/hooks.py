@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jax._src import core, traceback_util, tree_util, util
+from jax._src import core, frameless, traceback_util, tree_util, util
 from jax._src import linear_util as lu
 from jax._src.strong_zeros import tracking
 from jax._src.strong_zeros.flag import strong_zeros
@@ -105,12 +105,9 @@ def in_hijax_linearization(stock: Function) -> Function:
 
 
 def in_backward_rules(stock: Function) -> Function:
-  @functools.wraps(stock)
   def transpose(cotangents: Any, *args: Any, **params: Any) -> Any:
-    if not strong_zeros.value:
-      return stock(cotangents, *args, **params)
     return _tracked(lambda cts: stock(cts, *args, **params), args, cotangents)
-  return transpose
+  return frameless.Switch(lambda: strong_zeros.value, transpose, stock)
 
 
 def in_linear_transpose(stock: Function) -> Function:
