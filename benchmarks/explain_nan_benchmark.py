@@ -1,5 +1,6 @@
 """The time that jax.debug.explain_nan takes, and what both NaN tools cost while they are off."""
 
+import cProfile
 import pathlib
 import runpy
 import time
@@ -49,11 +50,16 @@ def network(x: jax.Array) -> jax.Array:
   return x.sum()
 
 
-def tracing_seconds(transform: Callable[..., Any]) -> float:
+def tracing_cost(transform: Callable[..., Any]) -> tuple[float, int]:
+  """Seconds, and the number of function calls, which has no noise."""
   def trace() -> None:
     jax.clear_caches()
     jax.make_jaxpr(transform(network))(np.ones((4, 4, 4), np.float32))
-  return side_by_side.best_seconds(trace)
+
+  seconds = side_by_side.best_seconds(trace)
+  with cProfile.Profile() as profile:
+    trace()
+  return seconds, sum(entry.callcount for entry in profile.getstats())
 
 
 TRANSFORMS = {"plain": lambda f: f, "grad": jax.grad, "jacfwd": jax.jacfwd,
@@ -63,7 +69,9 @@ CASES = {"a small function": small, "the guide's model": guide,
 
 
 def measure(is_fork: bool) -> Figures:
-  figures = {name: tracing_seconds(transform) for name, transform in TRANSFORMS.items()}
+  figures: Figures = {}
+  for name, transform in TRANSFORMS.items():
+    figures[name], figures[f"calls {name}"] = tracing_cost(transform)
   if is_fork:
     figures |= {name: first_call_seconds(*case()) for name, case in CASES.items()}
   return figures
@@ -73,9 +81,10 @@ def report(stock: Figures, fork: Figures) -> None:
   print("explain_nan, compilation included")
   for name in CASES:
     print(f"  {name:28}{fork[name]:6.2f} s")
-  print("tracing with both tools off, fork over stock")
+  print("tracing with both tools off, fork over stock: time, and function calls")
   for name in TRANSFORMS:
-    print(f"  {name:28}{fork[name] / stock[name]:6.2f}")
+    print(f"  {name:28}{fork[name] / stock[name]:6.2f}"
+          f"{fork[f'calls {name}'] / stock[f'calls {name}']:8.3f}")
 
 
 if __name__ == "__main__":
