@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -13,6 +12,7 @@ from jax._src.typing import Array
 
 LOG_2 = math.log(2)
 LOG_2PI = math.log(2 * math.pi)
+NEAR = .25  # The reach of our series.
 
 
 def epsilon(x: Array) -> float:
@@ -32,10 +32,9 @@ def by_precision(x: Array, single: int, double: int) -> int:
   return double if x.dtype == np.float64 else single
 
 
-def horner(x: Array, coefficients: Sequence[float | Array]) -> Array:
+def horner(x: Array, coefficients: Sequence[float]) -> Array:
   """The polynomial with these coefficients, lowest degree first."""
-  *rest, second, top = coefficients
-  return functools.reduce(lambda total, c: total * x + c, reversed(rest), top * x + second)
+  return lax.polynomial(x, [lax.lax._const(x, c) for c in coefficients], unroll=len(coefficients))
 
 
 def at_most(x: Array, bound: float) -> Array:
@@ -49,7 +48,13 @@ def at_least(x: Array, bound: float) -> Array:
 
 def exp(x: Array) -> Array:
   """exp(x). Where that underflows its slope is 0, even if x has an infinite one."""
-  return lax.exp(jnp.where(x < math.log(smallest(x) * epsilon(x) ** .99), -np.inf, x))
+  return lax.exp(jnp.where(x < math.log(smallest(x)) + math.log(epsilon(x)), -np.inf, x))
+
+
+def exp_or_infinity(x: Array) -> Array:
+  """As `exp`, and its slope is 0 where it overflows too."""
+  overflows = x > math.log(largest(x))
+  return jnp.where(overflows, np.inf, exp(jnp.where(overflows, 0, x)))
 
 
 def log1mexp(x: Array) -> Array:
@@ -86,26 +91,25 @@ def log1p_square(x: Array) -> Array:
 
 def log_and_excess(u: Array, d: Array) -> tuple[Array, Array]:
   """log(u) and log(u) - d, where the caller knows d = u - 1 better than u tells it."""
-  near = jnp.abs(d) < .25
-  small = jnp.where(near, d, 0)
-  s = small / (2 + small)  # log(1 + d) = 2 atanh(s)
-  tail = horner(s * s, [2 / (2 * k + 3) for k in range(by_precision(d, 4, 10))])
-  excess = s * (s * s * tail - small)
-  log = lax.log(u)
-  return jnp.where(near, small + excess, log), jnp.where(near, excess, log - d)
+  near, excess, log = jnp.abs(d) < NEAR, log1p_excess(d), lax.log(u)
+  return jnp.where(near, d + excess, log), jnp.where(near, excess, log - d)
+
+
+def log1p_excess(d: Array) -> Array:
+  """log(1 + d) - d, for |d| < NEAR. It is finite for any d >= -1."""
+  s = d / (2 + d)  # log(1 + d) = 2 atanh(s)
+  return s * (horner(s * s, [0, *(2 / (2 * k + 3) for k in range(by_precision(d, 4, 10)))]) - d)
 
 
 def exp_excess(x: Array) -> Array:
-  """exp(x) - 1 - x."""
-  near = jnp.abs(x) < .25
-  small = jnp.where(near, x, 0)
-  series = horner(small, [1 / math.factorial(k + 2) for k in range(by_precision(x, 6, 12))])
-  return jnp.where(near, small * small * series, lax.exp(x) - 1 - x)
+  """exp(x) - 1 - x, for |x| up to a thousand."""
+  series = horner(x, [0, 0, *(1 / math.factorial(k) for k in range(2, by_precision(x, 8, 14)))])
+  return lax.select(lax.abs(x) < NEAR, series, lax.exp(x) - 1 - x)
 
 
 def exprel(x: Array) -> Array:
   """(exp(x) - 1) / x, which is 1 at 0."""
-  near = jnp.abs(x) < .25
+  near = jnp.abs(x) < NEAR
   far = jnp.where(near, 1, x)
   series = horner(jnp.where(near, x, 0),
                   [1 / math.factorial(k + 1) for k in range(by_precision(x, 9, 15))])

@@ -13,7 +13,14 @@ from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import at_most, exp, largest, vanishing_power
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, quotient
-from jax._src.scipy.stats.guard.distribution import Admitted, Distribution, End, beyond, shares
+from jax._src.scipy.stats.guard.distribution import (
+  QUANTILES,
+  Admitted,
+  Distribution,
+  End,
+  beyond,
+  shares,
+)
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array
 
@@ -34,10 +41,13 @@ class _Side(NamedTuple):
   smooth: bool
   expand: Callable[[Array], tuple[Array | float, Array]]
 
-  def locate(self, z: Array) -> tuple[Array, Array]:
+  def locate(self, z: Array, possible: Array) -> tuple[Array, Array]:
     """Where z is on this edge, and its distance: 0, but with a derivative."""
-    on_edge = self.exists & (z == self.end)
+    on_edge = self.exists & possible & (z == self.end)
     return on_edge, self.inward * (jnp.where(on_edge, z, self.end) - self.end)
+
+
+_Edges = list[tuple[_Side, Array, Array]]  # Each side, and what it says of the points.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,6 +55,8 @@ class Continuous(Distribution):
   """Formulas take z = (x - loc) / scale, and leave the scale to the guard."""
 
   logpdf: Formula
+  logcdf: Formula
+  logsf: Formula
   quantile: Formula  # Takes the probabilities below and above; the smaller is exact.
   lower_edge: Edge | None = None
   upper_edge: Edge | None = None
@@ -53,51 +65,40 @@ class Continuous(Distribution):
     x, *shapes, loc, scale = args
     domain = self.admit(shapes)
     defined = domain.valid & (scale > 0)
-    if method in ("ppf", "isf"):
+    if method in QUANTILES:
       return self._quantile(*shares(method, x), domain, loc, scale, defined)
     # An invalid parameter makes z NaN, at no cost per point.
     offset = x - loc
     z = quotient(offset, jnp.where(defined, scale, nan_where(~defined, scale)))
-    if self.lower_edge:  # The division may have underflowed to -0.
-      z = jnp.where((offset < 0) & (domain.lower == 0) & defined, -1, z)
+    # The division may have underflowed to -0, which must not pass for an edge at 0.
+    edges = [(side, *side.locate(z, offset >= jnp.where(side.end == 0, side.end, -np.inf)))
+             for side in self._sides(domain, z)]
     if method.endswith("pdf"):
-      return self._density(method, z, domain, lax.log(jnp.where(defined, scale, 1)))
-    return self._tail(method, z, domain)
+      return self._density(method, z, edges, domain, lax.log(jnp.where(defined, scale, 1)))
+    return self._tail(method, z, edges, domain)
 
-  def unguarded(self, method: str) -> Formula | None:
-    if method in ("ppf", "isf") or self.stand_in or self.lower_edge:
-      return None
-
-    def evaluate(x: Array, loc: Array, scale: Array) -> Array:
-      z = (x - loc) / scale
-      if not method.endswith("pdf"):
-        return self._tail_formula(method)(z)
-      log_density = self.logpdf(z) - lax.log(scale)
-      return log_density if method == "logpdf" else lax.exp(log_density)
-
-    return evaluate
-
-  def _density(self, method: str, z: Array, domain: Admitted, log_scale: Array) -> Array:
+  def _density(self, method: str, z: Array, edges: _Edges, domain: Admitted,
+               log_scale: Array) -> Array:
     finish = exp if method == "pdf" else lambda log_density: log_density
     inside = _is_inside(z, domain)
     result = beyond(method, z, domain.upper)
-    for side in self._sides(domain, z):
-      on_edge, d = side.locate(z)
+    for side, on_edge, d in edges:
       if side.smooth:
         inside |= on_edge
         continue
       power, g = side.expand(d)
-      at_edge = (vanishing_power(d, power) * _bounded_exp(g - log_scale) if method == "pdf"
-                 else jnp.where(power == 0, g - log_scale, -np.inf))
-      at_edge = jnp.where((power < 0) & (log_scale < np.inf), np.inf, at_edge)
+      pole = (power < 0) & (log_scale < np.inf)
+      if method == "pdf":
+        at_edge = jnp.where(pole, np.inf, vanishing_power(d, power) * _bounded_exp(g - log_scale))
+      else:
+        at_edge = jnp.where(power == 0, g - log_scale, jnp.where(pole, np.inf, -np.inf))
       result = jnp.where(on_edge, at_edge, result)
     log_density = self.logpdf(jnp.where(inside, z, self._interior(domain)), *domain.shapes)
     return jnp.where(inside, finish(log_density - log_scale), result)
 
-  def _tail(self, method: str, z: Array, domain: Admitted) -> Array:
+  def _tail(self, method: str, z: Array, edges: _Edges, domain: Admitted) -> Array:
     result = beyond(method, z, domain.upper)
-    for side in self._sides(domain, z):
-      on_edge, d = side.locate(z)
+    for side, on_edge, d in edges:
       power, g = side.expand(d / 2)  # The midpoint rule gives the mass next to the edge.
       mass = d * vanishing_power(d / 2, power) * _bounded_exp(g)
       if method.endswith("cdf") == (side.inward > 0):
@@ -112,7 +113,7 @@ class Continuous(Distribution):
   @functools.cache  # noqa: B019  Distributions live as long as their modules.
   def _tail_formula(self, method: str) -> Formula:
     if formula := getattr(self, method):
-      return formula
+      return pointwise(formula)  # So the slopes in x, loc and scale share one in z.
     sign = 1 if method == "cdf" else -1
     return pointwise(lambda *args: exp(getattr(self, f"log{method}")(*args)),
                      lambda _, *args: sign * exp(self.logpdf(*args)))
@@ -130,9 +131,10 @@ class Continuous(Distribution):
         power, g = side.expand(d / 2)
         d = jnp.where(power == 0, mass * _bounded_exp(-g), 0)
       z = jnp.where(side.exists & (share == 0), side.end + side.inward * d, z)
-    finite = jnp.isfinite(z)
-    x = jnp.where(finite, loc + scale * jnp.where(finite, z, 1), lax.stop_gradient(loc + z))
     defined &= (below >= 0) & (above >= 0) & ~jnp.isnan(loc)
+    finite = defined & jnp.isfinite(z)
+    x = jnp.where(finite, loc + jnp.where(finite, scale, 1) * jnp.where(finite, z, 1),
+                  lax.stop_gradient(loc + z))
     return jnp.where(defined, x, nan_where(~defined, x))
 
   def _sides(self, domain: Admitted, like: Array) -> Iterator[_Side]:
