@@ -9,7 +9,7 @@ from jax.extend.core import Literal
 
 
 def without_leaks(f, *args):
-  """Returns `f(*args)`, and fails if a primitive makes a NaN from operands that hold none."""
+  """Returns `f(*args)`, and fails if a primitive makes a new NaN or divides by zero."""
   jaxpr, shapes = jax.make_jaxpr(f, return_shape=True)(*args)
   return jax.tree.unflatten(jax.tree.structure(shapes), _run(jaxpr, args))
 
@@ -38,6 +38,7 @@ def _apply(eqn, args):
   # Our scans and long loops are sums, so a NaN made inside one shows in its result.
   results = eqn.primitive.bind(*args, **params)
   results = list(map(np.asarray, results if eqn.primitive.multiple_results else [results]))
+  assert name != "div" or args[1].all(), "division by zero"  # checkify would report it.
   has_nan = lambda arrays: any(np.isnan(a).any() for a in arrays)
   assert has_nan(args) or not has_nan(results), f"{name} made a NaN"
   return results

@@ -13,7 +13,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jax._src import ad_util, core, dtypes, traceback_util, tree_util
+from jax._src import ad_util, core, dtypes, frameless, traceback_util, tree_util
 from jax._src import flattree as ft
 from jax._src.varying import casts, fallback, retype
 from jax._src.varying.casts import Axes
@@ -96,11 +96,9 @@ def conforming_pullback(stock: Function) -> Function:
   def _vjp3_bwd(in_tree: Any, out_tree: Any, out_zeros: Any, jaxpr: core.Jaxpr,
                 out_avals: Sequence[Any], want_logs: bool, residuals: Any, structured: Any,
                 accumulators: Any, out_ct: Any) -> Any:
-    if casts.automatic():
-      out_ct = _cotangents(out_ct, out_avals)
     return stock(in_tree, out_tree, out_zeros, jaxpr, out_avals, want_logs, residuals,
-                 structured, accumulators, out_ct)
-  return _vjp3_bwd
+                 structured, accumulators, _cotangents(out_ct, out_avals))
+  return frameless.Switch(casts.automatic, _vjp3_bwd, stock)
 
 
 def conforming_transpose(stock: Function) -> Function:
