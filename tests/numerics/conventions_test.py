@@ -40,6 +40,11 @@ def test_derivatives_on_an_edge_are_those_from_inside(f, at, want):
   assert_close(to_second_order(f, at), want)
 
 
+def test_edge_with_a_constant_scale():
+  assert_close(jax.jit(lambda x: stats.pareto.logpdf(x, 2., 0., 41.))(np.float32([41, 41])),
+               np.full(2, np.log(2 / 41)))
+
+
 def test_binomial_extends_to_a_fractional_n():
   exact = lambda n: log_choose(n, 4) + 4 * mp.log(.25) + (n - 4) * mp.log(.75)
   for n in (3.5, 4., 9.25):

@@ -60,6 +60,12 @@ def test_derivatives_to_third_order(n):
                          20 * size(a, n - order))
 
 
+def test_gradient_at_a_low_rank_is_zero():
+  rng = np.random.default_rng(0)
+  a = np.float32(rng.integers(-9, 9, (500, 6, 2)) @ rng.integers(-9, 9, (500, 2, 6)))
+  assert_close_in_norm(jax.jit(jax.vmap(jax.grad(jnp.linalg.det)))(a), 0 * a, size(a, 5))
+
+
 def test_badly_scaled_matrix():
   a = np.random.default_rng(0).normal(size=(5, 5)) * 10. ** np.array([-9, 9, 0, 6, -6])[:, None]
   assert_close(jax.grad(jnp.linalg.det)(np.float32(a)), cofactors(a), rtol=1e-3, atol=0)

@@ -13,7 +13,8 @@ inf, nan = np.inf, np.nan
 
 @pytest.mark.parametrize("x, alpha", [
     ([.25, .25, .5], [.5, 2, 14]), ([0, .25, .75], [1, 2, 3]), ([0, 0, 1], [1, 1, 3]),
-    ([0, .25, .75], [2, 2, 3]), ([.25, .25, .5], [1e6, 1.001e6, 2e6])])
+    ([0, .25, .75], [2, 2, 3]), ([1e-37, 1], [.5, .01]),
+    ([.25, .25, .5], [1e6, 1.001e6, 2e6])])
 def test_dirichlet_values(x, alpha):
   for method in ("logpdf", "pdf"):
     got = without_leaks(getattr(dirichlet, method), np.float32(x), np.float32(alpha))

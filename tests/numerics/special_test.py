@@ -76,6 +76,16 @@ def test_logsumexp_ignores_what_a_zero_weight_masks():
   assert_close((in_a, in_w), (want, want))
 
 
+def test_slope_in_a_weight_that_has_underflowed():
+  f = lambda t: special.logsumexp(np.float32([0, 200]), b=jnp.exp(t))
+  assert_close(jax.grad(f)(np.float32([-5, -200])), np.float32([1, 0]))
+
+
+def test_log_softmax_with_a_mask_of_lower_rank():
+  got = jax.nn.log_softmax(np.ones((2, 3)), axis=1, where=np.array([True, False, True]))
+  assert_close(got, np.full((2, 3), -np.log(2)) - [0, inf, 0])
+
+
 def test_log_softmax_of_ties_and_of_a_masked_row():
   x, where = np.float32([[3, 3, -1], [1, 2, 3]]), np.array([[True] * 3, [False] * 3])
   got = without_leaks(lambda x: jax.nn.log_softmax(x, where=where), x)

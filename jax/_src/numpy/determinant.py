@@ -93,6 +93,9 @@ def _smooth_det(a: Array) -> Array:
     return _polynomial(a)
   rows, columns, singular = _pivots(lax.stop_gradient(a))
   a = _permuted(_permuted(a, rows, -2), columns, -1)
+  # Eliminated in another order, a pivot of rounding size may come out as 0.
+  pivots = lax_linalg.lu(lax.stop_gradient(a[..., :-3, :-3]))[0].diagonal(axis1=-2, axis2=-1)
+  singular |= (pivots == 0).any(-1)
   identity = jnp.expand_dims(jnp.eye(n - 3, dtype=a.dtype), range(a.ndim - 2))
   block = jnp.where(singular[..., None, None], identity, a[..., :-3, :-3])
   schur = a[..., -3:, -3:] - jnp.matmul(a[..., -3:, :-3], linalg.solve(block, a[..., :-3, -3:]),

@@ -16,7 +16,7 @@ import numpy as np
 from jax._src import api, dtypes, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
-from jax._src.numpy.reductions import Axis
+from jax._src.numpy.reductions import Axis, _reduction_dims
 from jax._src.numpy.util import ensure_arraylike, promote_args_inexact
 from jax._src.scipy.kernels.elementary import at_most, largest
 from jax._src.scipy.kernels.pointwise import Formula
@@ -41,7 +41,7 @@ def guard_log_softmax(stock: Formula) -> Formula:
     reduce = dict[str, Any](axis=axis, where=where, keepdims=True)
     peak = lax.stop_gradient(jnp.max(x, initial=-np.inf, **reduce))
     if where is not None:  # A row may be masked whole.
-      x, peak = jnp.where(where, x, -np.inf), jnp.where(jnp.any(where, **reduce), peak, 0)
+      x, peak = jnp.where(where, x, -np.inf), jnp.where(peak == -np.inf, 0, peak)
     shifted = x - peak
     top = (shifted == 0).astype(x.dtype)
     rest = jnp.sum(lax.exp(shifted) - top, **reduce) + (jnp.maximum(jnp.sum(top, **reduce), 1) - 1)
@@ -75,15 +75,28 @@ def _signed_logsumexp(a: Array, b: Array | None, axis: Axis, keepdims: bool,
   live = a if b is None else jnp.where(b == 0, -np.inf, a)
   peak = lax.stop_gradient(jnp.max(live, axis, initial=-np.inf, keepdims=True))
   peak = jnp.where(jnp.isfinite(peak), peak, 0)
-  top = (live == peak).astype(a.dtype)
+  top, terms = (live == peak).astype(a.dtype), lax.exp(live - peak)
   if b is None:
-    rest, count = lax.exp(a - peak) - top, top
+    rest, count = terms - top, top
   else:
-    # A term of weight 0 adds nothing, but has a slope in that weight, which must stay finite.
-    idle = at_most(jnp.where(jnp.isfinite(a), a, -np.inf) - peak, math.log(largest(a)) - 1)
-    rest, count = b * (lax.exp(jnp.where(b == 0, idle, a - peak)) - top), b * top
-  rest, count = (jnp.sum(x, axis, keepdims=keepdims) for x in (rest, count))
+    top = jnp.where(jnp.isinf(b), 0, top)
+    rest, count = b * (terms - top), jnp.where(top == 1, b, 0)
+  rest, count = (jnp.sum(x, axis, keepdims=True) for x in (rest, count))
   total, near_one = count + rest, (count == 1) & (rest > -.5)
-  log = jnp.where(near_one, lax.log1p(jnp.where(near_one, rest + (count - 1), 0)),
-                  lax.log(jnp.abs(total)))
-  return log + peak.reshape(log.shape), lax.sign(total)
+  log = peak + jnp.where(near_one, lax.log1p(jnp.where(near_one, rest + (count - 1), 0)),
+                         lax.log(jnp.abs(total)))
+  if b is not None:
+    log += lax.log1p(lax.sign(total) * _idle_share(a, b, log, axis))
+  if keepdims:
+    return log, lax.sign(total)
+  axes, _ = _reduction_dims(live, axis)
+  return lax.squeeze(log, axes), lax.squeeze(lax.sign(total), axes)
+
+
+def _idle_share(a: Array, b: Array, log: Array, axis: Axis) -> Array:
+  """The terms of weight 0, over the rest. That is 0, but has a slope in those weights."""
+  idle = (b == 0) & jnp.isfinite(a) & jnp.isfinite(log)
+  # The slope may meet a zero, so it must stay finite, even times a cotangent.
+  ceiling = .8 * math.log(largest(a))
+  ratio = lax.exp(at_most(jnp.where(idle, a, 0) - jnp.where(idle, log, 0), ceiling))
+  return jnp.sum(jnp.where(idle, b, 0) * ratio, axis, keepdims=True)

@@ -30,7 +30,8 @@ def decay(exponent: Formula, parameters: Sequence[Array], slope: Array, curvatur
   """
   depth = 2 - math.log(epsilon(slope))
   slope, curvature, end, fixed = lax.stop_gradient((slope, curvature, limit, parameters))
-  guess = depth / jnp.maximum(slope, math.sqrt(depth / 2) * lax.sqrt(curvature))
+  rate = jnp.maximum(slope, math.sqrt(depth / 2) * lax.sqrt(curvature))
+  guess = depth / jnp.maximum(rate, epsilon(rate))
 
   def narrow(width: Array, factor: Array) -> tuple[Array, None]:
     trial = width * factor

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from jax._src import api, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import horner
@@ -25,10 +26,14 @@ def _square(vector: Array) -> Array:
   return jnp.sum(vector * vector, axis=-1, keepdims=True)
 
 
+def _by_row(degrees: bool | Array) -> bool | Array:
+  return jnp.expand_dims(degrees, -1) if np.ndim(degrees) else degrees
+
+
 def guard_from_rotvec(stock: Formula) -> Formula:
   @api.jit
   def compiled(rotvec: Array, degrees: bool) -> Array:
-    radians = jnp.where(degrees, jnp.deg2rad(rotvec), rotvec)
+    radians = jnp.where(_by_row(degrees), jnp.deg2rad(rotvec), rotvec)
     small = _square(radians) < _SMALL
     half = jnp.where(small, radians, 0) / 2
     sinc, cos = (horner(-_square(half), [1 / math.factorial(n) for n in range(odd, 12, 2)])
@@ -45,8 +50,8 @@ def guard_as_rotvec(stock: Formula) -> Formula:
     small = _square(quat[..., :3]) < _SMALL * _square(quat[..., 3:])
     tangent = jnp.where(small, quat[..., :3], 0) / jnp.where(small, quat[..., 3:], 1)
     series = tangent * horner(-_square(tangent), [2 / (2 * k + 1) for k in range(10)])
-    return jnp.where(small, jnp.where(degrees, jnp.rad2deg(series), series),
-                     stock(jnp.where(small, .5, quat), degrees))
+    series = jnp.where(_by_row(degrees), jnp.rad2deg(series), series)
+    return jnp.where(small, series, stock(jnp.where(small, .5, quat), degrees))
 
   return as_rotvec
 

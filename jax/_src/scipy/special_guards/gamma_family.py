@@ -31,6 +31,18 @@ def guard_gammasgn(stock: Formula) -> Formula:
   return api.jit(in_place_of(stock, lambda x: stock(jnp.where(x == np.inf, 1, x)), strong=True))
 
 
+def _reflected(f: Formula, power: Array, x: Array) -> Array:
+  """f(x), a multiple of the sum of (x + k) ** -power over k >= 0, for a whole power.
+
+  XLA's sum is wrong below about -8. There its negative terms are mirrored.
+  """
+  far = (x < -4) & (x != lax.floor(x)) & (power > 1) & (power == lax.floor(power))
+  low = jnp.where(far, x, -.5)
+  part = low - lax.floor(low)
+  sign = jnp.where(jnp.where(far, power, 0) % 2 == 0, 1, -1)
+  return f(jnp.where(far, part, x)) + jnp.where(far, sign * (f(1 - part) - f(1 - low)), 0)
+
+
 def guard_polygamma(stock: Formula) -> Formula:
   @api.jit
   def compiled(n: ArrayLike, x: ArrayLike) -> Array:
@@ -39,7 +51,8 @@ def guard_polygamma(stock: Formula) -> Formula:
       return stock(n, x)  # Raises.
     pole = (order > 0) & _is_pole(x) & (x > -np.inf)
     infinity = jnp.where(order % 2 == 1, np.inf, -np.inf)
-    return jnp.where(pole, infinity, stock(n, jnp.where(pole, 1, x)))
+    values = _reflected(lambda x: stock(n, x), order + 1, jnp.where(pole, 1, x))
+    return jnp.where(pole, infinity, values)
 
   return functools.wraps(stock)(lambda n, x: compiled(n, x))
 

@@ -27,8 +27,9 @@ _MAX_TERMS = 100_000  # A series that needs more gives NaN.
 _State = tuple[Any, ...]
 
 
-def _series(tops: Sequence[Array], bottom: Array, x: Array) -> tuple[Array, Array, Array]:
-  """The series with one lower parameter, as total * exp(log_scale), and x times its slope."""
+def _series(tops: Sequence[Array], bottom: Array, x: Array,
+            log_factor: Array | float = 0.) -> tuple[Array, Array, Array]:
+  """A series with one lower parameter and x times its slope, each over exp(log_scale)."""
   *tops, bottom, x = jnp.broadcast_arrays(*tops, bottom, x)
   eps, big = epsilon(x), 2. ** by_precision(x, 30, 250)
 
@@ -41,12 +42,13 @@ def _series(tops: Sequence[Array], bottom: Array, x: Array) -> tuple[Array, Arra
     growth = jnp.abs(common) * math.prod(jnp.maximum(jnp.abs(a + k), 1) for a in tops)
     ratio = common * math.prod(a + k for a in tops)
     infinite = going & pole & (term * x * math.prod(a + k for a in tops) != 0)
-    term, bound = term * ratio, lax.stop_gradient(bound * growth)
+    term, bound = term * ratio, lax.stop_gradient(at_most(bound * growth, largest(x)))
     total, moment = jnp.where(infinite, np.inf, total + term), moment + (k + 1) * term
     converged = ((growth < 1) & (k > -bottom)
                  & (bound * (k + 1) <= eps * (1 - growth) * jnp.maximum(jnp.abs(total), eps)))
     shrink = jnp.where(jnp.abs(term) > big, 1 / big, lax.full_like(x, 1))
-    going &= ~converged & ~pole & jnp.isfinite(total) & (bound < big ** 3)
+    ended = (term == 0) & (bound == largest(x))  # Only its slopes go on, and overflow.
+    going &= ~converged & ~ended & ~pole & jnp.isfinite(total)
     return (count + 1, going, term * shrink, bound * shrink, total * shrink, moment * shrink,
             shrunk + (shrink < 1).astype(x.dtype))
 
@@ -54,7 +56,7 @@ def _series(tops: Sequence[Array], bottom: Array, x: Array) -> tuple[Array, Arra
   _, going, term, _, total, moment, shrunk = lax.while_loop(
       lambda s: (s[0] < _MAX_TERMS) & s[1].any(), step,
       (jnp.int32(0), jnp.ones_like(x, bool), one, one, one, zero, zero))
-  log_scale = shrunk * math.log(big)
+  log_scale = shrunk * math.log(big) + log_factor
   overflows = (log_scale > math.log(largest(x))) & (x > 0)
   return total + nan_where(going & (term != 0) & ~overflows, x), moment, log_scale
 
@@ -70,8 +72,9 @@ def _hyp1f1(a: Array, b: Array, x: Array) -> Array:
   flip = (x < 0) & ~((b <= 0) & (b == lax.floor(b)))
   endless = jnp.isinf(x) & (a >= 0) & (b > 0)
   safe = jnp.where(endless, 0, x)
-  total, _, log_scale = _series([jnp.where(flip, b - a, a)], b, jnp.where(flip, -safe, safe))
-  result = _scaled(total, log_scale + jnp.where(flip, safe, 0))
+  total, _, log_scale = _series([jnp.where(flip, b - a, a)], b, jnp.where(flip, -safe, safe),
+                                jnp.where(flip, safe, 0))
+  result = _scaled(total, log_scale)
   return jnp.where(endless & (a > 0), jnp.where(x > 0, np.inf, 0), result)
 
 

@@ -55,7 +55,9 @@ def _guard(original: Callable[..., Array], log: Callable[[Array], Array],
 
   @functools.wraps(original)
   def promoted(x: ArrayLike, y: ArrayLike) -> Array:
-    return guarded(*promote_args_inexact(original.__name__, x, y))
+    x, y = promote_args_inexact(original.__name__, x, y)
+    weak = dtypes.is_weakly_typed(x) and dtypes.is_weakly_typed(y)
+    return lax.lax._convert_element_type(guarded(x, y), x.dtype, weak_type=weak)
 
   return promoted
 

@@ -55,6 +55,7 @@ _BETABINOM = guard.Discrete(
     logpmf=_logpmf, log_tails=_log_tails, strong=("logpmf", "pmf"))
 
 
+@api.jit
 @_BETABINOM.describe
 def logpmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
   return _BETABINOM.evaluate("logpmf", k, n, a, b, loc)

@@ -6,7 +6,7 @@ The mass at ``loc + k`` is :math:`\mu^k e^{-\mu} / k!`.
 from __future__ import annotations
 
 import numpy as np
-from jax._src import lax, traceback_util
+from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_gamma
 from jax._src.scipy.kernels.densities import gamma_logpdf
@@ -75,6 +75,7 @@ def isf(q: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
   return _POISSON.evaluate("isf", q, mu, loc)
 
 
+@api.jit
 def entropy(mu: ArrayLike, loc: ArrayLike = 0) -> Array:
   """Shannon entropy in nats, as ``entropy`` of :obj:`scipy.stats.poisson`.
 

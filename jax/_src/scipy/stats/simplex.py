@@ -53,13 +53,14 @@ def _dirichlet(x: Array, alpha: Array) -> _Density:
   alpha = jnp.expand_dims(jnp.where(valid, alpha, 1), range(1, x.ndim))
   entry = (x >= 0) & (x < 2)
   share, n = jnp.where(entry, x, 0), alpha.sum()
+  rate = jnp.where(n > 1, n, 1)  # Any will do, but a small one would flush tiny shares to 0.
   zero = share == 0
-  terms = jnp.where(zero, (alpha - 1) * lax.log(n) - lax.lgamma(alpha),
-                    gamma_logpdf(alpha, n * jnp.where(zero, 1, share)))
-  # The terms have a factor exp(-n x), which is constant only within the simplex.
+  terms = jnp.where(zero, (alpha - 1) * lax.log(rate) - lax.lgamma(alpha),
+                    gamma_logpdf(alpha, rate * jnp.where(zero, 1, share)))
+  # The terms have a factor exp(-rate x), which is constant only within the simplex.
   excess = jnp.where(zero, 0, share).sum(0) - 1
-  log_factor = (terms.sum(0) - gamma_logpdf(n, n) + (alpha.size - 1) * lax.log(n)
-                + n * with_value(lax.full_like(excess, 0), excess))
+  log_factor = (terms.sum(0) - gamma_logpdf(n, rate) + (alpha.size - 1) * lax.log(rate)
+                + rate * with_value(lax.full_like(excess, 0), excess))
   inside = entry.all(0) & (jnp.abs(share.sum(0) - 1) < 1e-6)
   return _Density(log_factor, jnp.where(zero, share, 0), jnp.where(zero, alpha - 1, 0), 0,
                   inside, valid & ~jnp.isnan(x).any(0))
@@ -68,12 +69,12 @@ def _dirichlet(x: Array, alpha: Array) -> _Density:
 def _multinomial(x: Array, n: Array, p: Array) -> _Density:
   inside = (x >= 0).all(-1) & (x.sum(-1, dtype=x.dtype) == n)
   x, p = jnp.broadcast_arrays(jnp.maximum(x, 0).astype(p.dtype), p)
-  entry = (p >= 0) & (p <= 1)
+  entry = (p >= 0) & (p < np.inf)
   share, rate = jnp.where(entry, p, 1), jnp.maximum(x.sum(-1), 1)
   zero = share == 0
   terms = jnp.where(zero, x * lax.log(rate)[..., None] - jnp.where(x == 2, LOG_2, 0),
                     gamma_logpdf(x + 1, rate[..., None] * jnp.where(zero, 1, share)))
-  # Likewise exp(-n p). An excess over 1 that is more than rounding stays in the result.
+  # Likewise exp(-rate p). An excess over 1 that is more than rounding stays in the result.
   excess = jnp.where(zero, 0, share).sum(-1) - 1
   rounded = jnp.abs(excess) < 4 * epsilon(p)
   log_factor = (terms.sum(-1) - gamma_logpdf(x.sum(-1) + 1, rate)

@@ -110,6 +110,7 @@ _TRUNCNORM = guard.Continuous(
     quantile=_quantile, strong=("logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"))
 
 
+@api.jit
 @_TRUNCNORM.describe
 def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
            scale: ArrayLike = 1) -> Array:
@@ -122,24 +123,28 @@ def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
   return _TRUNCNORM.evaluate("pdf", x, a, b, loc, scale)
 
 
+@api.jit
 @_TRUNCNORM.describe
 def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
            scale: ArrayLike = 1) -> Array:
   return _TRUNCNORM.evaluate("logcdf", x, a, b, loc, scale)
 
 
+@api.jit
 @_TRUNCNORM.describe
 def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
         scale: ArrayLike = 1) -> Array:
   return _TRUNCNORM.evaluate("cdf", x, a, b, loc, scale)
 
 
+@api.jit
 @_TRUNCNORM.describe
 def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
           scale: ArrayLike = 1) -> Array:
   return _TRUNCNORM.evaluate("logsf", x, a, b, loc, scale)
 
 
+@api.jit
 @_TRUNCNORM.describe
 def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
   return _TRUNCNORM.evaluate("sf", x, a, b, loc, scale)

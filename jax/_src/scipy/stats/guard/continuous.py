@@ -12,7 +12,7 @@ import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import at_most, exp, largest, vanishing_power
-from jax._src.scipy.kernels.pointwise import Formula, pointwise, quotient
+from jax._src.scipy.kernels.pointwise import Formula, pointwise, quotient, with_value
 from jax._src.scipy.stats.guard.distribution import (
   QUANTILES,
   Admitted,
@@ -41,10 +41,14 @@ class _Side(NamedTuple):
   smooth: bool
   expand: Callable[[Array], tuple[Array | float, Array]]
 
-  def locate(self, z: Array, possible: Array) -> tuple[Array, Array]:
+  def locate(self, z: Array, offset: Array, scale: Array) -> tuple[Array, Array]:
     """Where z is on this edge, and its distance: 0, but with a derivative."""
-    on_edge = self.exists & possible & (z == self.end)
-    return on_edge, self.inward * (jnp.where(on_edge, z, self.end) - self.end)
+    # z may have underflowed to -0. And XLA divides by a constant through its reciprocal,
+    # which can miss the end by a rounding error.
+    scaled = (self.end != 0) & (scale < np.inf)
+    met = scaled & (offset == self.end * jnp.where(scaled, scale, 1))
+    on_edge = self.exists & (met | ((z == self.end) & ((self.end != 0) | (offset >= 0))))
+    return on_edge, with_value(0., self.inward * (jnp.where(on_edge, z, self.end) - self.end))
 
 
 _Edges = list[tuple[_Side, Array, Array]]  # Each side, and what it says of the points.
@@ -69,10 +73,9 @@ class Continuous(Distribution):
       return self._quantile(*shares(method, x), domain, loc, scale, defined)
     # An invalid parameter makes z NaN, at no cost per point.
     offset = x - loc
-    z = quotient(offset, jnp.where(defined, scale, nan_where(~defined, scale)))
-    # The division may have underflowed to -0, which must not pass for an edge at 0.
-    edges = [(side, *side.locate(z, offset >= jnp.where(side.end == 0, side.end, -np.inf)))
-             for side in self._sides(domain, z)]
+    divisor = jnp.where(defined, scale, nan_where(~defined, scale))
+    z = quotient(offset, divisor)
+    edges = [(side, *side.locate(z, offset, divisor)) for side in self._sides(domain, z)]
     if method.endswith("pdf"):
       return self._density(method, z, edges, domain, lax.log(jnp.where(defined, scale, 1)))
     return self._tail(method, z, edges, domain)
@@ -92,12 +95,12 @@ class Continuous(Distribution):
         at_edge = jnp.where(pole, np.inf, vanishing_power(d, power) * _bounded_exp(g - log_scale))
       else:
         at_edge = jnp.where(power == 0, g - log_scale, jnp.where(pole, np.inf, -np.inf))
-      result = jnp.where(on_edge, at_edge, result)
+      result, inside = jnp.where(on_edge, at_edge, result), inside & ~on_edge
     log_density = self.logpdf(jnp.where(inside, z, self._interior(domain)), *domain.shapes)
     return jnp.where(inside, finish(log_density - log_scale), result)
 
   def _tail(self, method: str, z: Array, edges: _Edges, domain: Admitted) -> Array:
-    result = beyond(method, z, domain.upper)
+    result, inside = beyond(method, z, domain.upper), _is_inside(z, domain)
     for side, on_edge, d in edges:
       power, g = side.expand(d / 2)  # The midpoint rule gives the mass next to the edge.
       mass = d * vanishing_power(d / 2, power) * _bounded_exp(g)
@@ -105,8 +108,7 @@ class Continuous(Distribution):
         at_edge = -np.inf if method.startswith("log") else mass
       else:
         at_edge = 0 - mass * (1 + mass / 2) if method.startswith("log") else 1 - mass
-      result = jnp.where(on_edge, at_edge, result)
-    inside = _is_inside(z, domain)
+      result, inside = jnp.where(on_edge, at_edge, result), inside & ~on_edge
     safe = jnp.where(inside, z, self._interior(domain))
     return jnp.where(inside, self._tail_formula(method)(safe, *domain.shapes), result)
 
