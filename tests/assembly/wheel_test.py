@@ -83,8 +83,9 @@ def assert_stopped(done, checkout, *words):
     ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-guard]"]),
     ("jax/_src/ffi.py", "def ffi_batching_rule(", "def ffi_batching_rule( ",
      ["[callback-broadcasting]"]),
-    ("jax/_src/checkify.py", "def scatter_oob(", "def renamed(", ["[checkify-indexing]"]),
-    ("jax/_src/checkify.py", "def scatter_oob(", "def (", ["[checkify-indexing]"]),
+    ("jax/_src/checkify.py", "def scatter_error_check(", "def renamed(",
+     ["[checkify-indexing]"]),
+    ("jax/_src/checkify.py", "def scatter_error_check(", "def (", ["[checkify-indexing]"]),
     ("jax/_src/api.py", "import", "import ", ["outside the edits"]),
 ])
 def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, old, new, words):

@@ -90,7 +90,7 @@ def exact_slope(row, point, direction, order):
     return float(mp.diff(along, 0, order))
 
 
-@rows(quick=lambda row: True)
+@rows(quick=lambda row: not (row.slow and method(row) in ("pdf", "pmf", "logcdf", "sf", "ppf")))
 def test_values(row):
   check_values(row, np.float32)
 
@@ -100,7 +100,8 @@ def test_values_in_double_precision(row):
   check_values(row, np.float64)
 
 
-@rows(quick=lambda row: method(row) in (None, "logpdf", "logpmf"), among=DIFFERENTIABLE)
+@rows(quick=lambda row: method(row) in (None, "logpdf", "logpmf")
+      and not row.name.startswith(("special.log_", "special.betaincinv")), among=DIFFERENTIABLE)
 def test_derivatives(row):
   @jax.jit
   def slopes(*args):
@@ -123,7 +124,8 @@ def test_derivatives(row):
   assert not points[np.isfinite(answer) & np.isnan(reverse).any(0)].tolist()
 
 
-@rows(quick=lambda row: not row.slow and method(row) in (None, "logpdf", "logpmf", "ppf"),
+@rows(quick=lambda row: not row.slow and method(row) in (None, "logpdf", "logpmf", "ppf")
+      and row.name not in ("special.beta", "special.poch"),
       among=DIFFERENTIABLE)
 def test_second_derivatives(row):
   direction = np.zeros(len(row.ordinary[0]))

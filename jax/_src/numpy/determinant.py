@@ -77,9 +77,10 @@ def _pivots(a: Array) -> tuple[Array, Array, Array]:
 
   # A loop of no steps, unlike a cond, is skipped under vmap too.
   steps = jnp.where(weak.any(), n - 3, 0).astype(index.dtype)
+  unused = index + n
+  start = jnp.zeros_like(steps), a, jnp.zeros_like(a.real), unused, unused, jnp.zeros_like(weak)
   *_, row_steps, column_steps, singular = lax.while_loop(
-      lambda state: state[0] < steps, eliminate,
-      (jnp.zeros_like(steps), a, jnp.zeros_like(a.real), index + n, index + n, jnp.zeros_like(weak)))
+      lambda state: state[0] < steps, eliminate, start)
   by_step = lambda steps, otherwise: jnp.where(
       weak[..., None], jnp.argsort(steps, -1).astype(index.dtype), otherwise)
   return by_step(row_steps, rows), by_step(column_steps, index), weak & singular
