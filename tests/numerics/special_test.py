@@ -30,6 +30,11 @@ def test_slope_of_the_sigmoid_in_the_tails():
     assert_close(jax.vmap(jax.grad(f))(x), np.exp(-abs(x)), atol=0)
 
 
+def test_slope_of_dawsn_far_out():
+  x = np.float32([1e4, -3e6, inf])
+  assert_close(jax.vmap(jax.grad(special.dawsn))(x), -.5 / x ** 2, atol=0)
+
+
 def test_gamma_inverses_have_a_curvature_in_reverse_mode():
   start = scipy.special.gammaincinv(3, .75)
   root = lambda a: mp.findroot(lambda x: gamma_lower(a, x) - .75, start)
@@ -63,6 +68,10 @@ def test_no_loop_runs_for_ever():
   assert np.isnan(special.hyp2f1(-1e30, 1., 1., .5))
   with jax.enable_x64():
     assert_close(special.gammainc(1e30, 1e30), .5)
+
+
+def test_infinite_base_to_a_negative_power_is_flat():
+  assert jax.grad(jnp.power, (0, 1))(inf, -1.5) == (0, 0)
 
 
 def test_logaddexp_of_two_impossible_paths_has_a_finite_slope():

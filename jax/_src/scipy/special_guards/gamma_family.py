@@ -57,6 +57,16 @@ def guard_polygamma(stock: Formula) -> Formula:
   return functools.wraps(stock)(lambda n, x: compiled(n, x))
 
 
+def guard_digamma(stock: Formula) -> Formula:
+  def slope(_: Array, x: Array) -> Array:
+    far = (x < -4) & (x != lax.floor(x))
+    direct = lax.polygamma(lax.full_like(x, 1), jnp.where(far, 1 - x, x))
+    return jnp.where(far, lax.square(math.pi / lax.sinpi(jnp.where(far, x, .5))) - direct, direct)
+
+  formula = pointwise(stock, slope)
+  return functools.wraps(stock)(lambda x: formula(*promote_args_inexact("digamma", x)))
+
+
 def guard_comb(stock: Formula) -> Formula:
   def choose(n: Array, k: Array) -> Array:
     possible = (k >= 0) & (k <= n)

@@ -18,8 +18,9 @@ from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy.kernels import stirling
-from jax._src.scipy.kernels.elementary import at_least, at_most, horner, largest
+from jax._src.scipy.kernels.elementary import at_least, at_most, by_precision, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
+from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -53,6 +54,21 @@ def guard_owens_t(stock: Formula) -> Formula:
     return stock(clip(h, 40.), clip(a, largest(a) ** .4))
 
   return owens_t
+
+
+def guard_dawsn(stock: Formula) -> Formula:
+  """Far out, the slope 1 - 2 x dawsn(x) cancels. Its asymptotic series does not."""
+  def slope(answer: Array, x: Array) -> Array:
+    far = jnp.abs(x) > by_precision(x, 5, 12)
+    terms = [0, *(-float(math.prod(range(1, 2 * k + 2, 2))) for k in range(14))]
+    series = horner(lax.square(1 / jnp.where(far, x, 12)) / 2, terms)
+    return jnp.where(far, series, 1 - 2 * jnp.where(far, 0, x) * answer)
+
+  def dawsn(x: Array) -> Array:
+    near = jnp.abs(x) < 1e-10  # Stock divides by the square.
+    return jnp.where(near, x, stock(jnp.where(near, 1, x)))
+
+  return in_place_of(stock, pointwise(dawsn, slope), strong=True)
 
 
 def _dilogarithm(u: Array) -> Array:
