@@ -35,6 +35,13 @@ def test_slope_of_dawsn_far_out():
   assert_close(jax.vmap(jax.grad(special.dawsn))(x), -.5 / x ** 2, atol=0)
 
 
+def test_owens_t_in_double_precision_after_single():
+  f = jax.jit(special.owens_t)
+  f(np.float32([.5]), np.float32([.75]))
+  with jax.enable_x64():
+    assert_close(f(np.array([.5]), np.array([.75])), scipy.special.owens_t([.5], .75), 1e-13, 0)
+
+
 def test_gamma_inverses_have_a_curvature_in_reverse_mode():
   start = scipy.special.gammaincinv(3, .75)
   root = lambda a: mp.findroot(lambda x: gamma_lower(a, x) - .75, start)

@@ -59,10 +59,11 @@ def _divide(x: Array, y: Array) -> Array:
 
 
 # The slope of a plain division holds y ** -2, which overflows long before the answer.
+# XLA would make that of answer / y too.
 quotient: Formula = pointwise(
     _divide,
     lambda answer, x, y: quotient(lax.full_like(answer, 1), y),
-    lambda answer, x, y: -quotient(answer, y))
+    lambda answer, x, y: -answer * quotient(lax.full_like(y, 1), y))
 
 
 def with_value(value: Array | float, like: Array) -> Array:

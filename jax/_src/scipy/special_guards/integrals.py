@@ -17,7 +17,7 @@ import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact
-from jax._src.scipy.kernels import stirling
+from jax._src.scipy.kernels import quadrature, stirling
 from jax._src.scipy.kernels.elementary import at_least, at_most, by_precision, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
 from jax._src.scipy.special_guards.wrapping import in_place_of
@@ -54,6 +54,14 @@ def guard_owens_t(stock: Formula) -> Formula:
     return stock(clip(h, 40.), clip(a, largest(a) ** .4))
 
   return owens_t
+
+
+def owens_t_quadrature(h: Array, a: Array) -> Array:
+  """Stock's nodes are cached in float32 by a first call without x64, and stay so."""
+  nodes, weights = (np.reshape(column, (1,) * a.ndim + (-1,)) for column in quadrature.rule(24))
+  spread = 1 + lax.square(a[..., None] * nodes)
+  integrand = lax.exp(-lax.square(h)[..., None] / 2 * spread) / spread
+  return a * jnp.sum(weights * integrand, -1) / (2 * math.pi)
 
 
 def guard_dawsn(stock: Formula) -> Formula:

@@ -77,22 +77,23 @@ class Continuous(Distribution):
     z = quotient(offset, divisor)
     edges = [(side, *side.locate(z, offset, divisor)) for side in self._sides(domain, z)]
     if method.endswith("pdf"):
-      return self._density(method, z, edges, domain, lax.log(jnp.where(defined, scale, 1)))
+      return self._density(method, z, edges, domain, jnp.where(defined, scale, 1))
     return self._tail(method, z, edges, domain)
 
   def _density(self, method: str, z: Array, edges: _Edges, domain: Admitted,
-               log_scale: Array) -> Array:
+               scale: Array) -> Array:
     finish = exp if method == "pdf" else lambda log_density: log_density
-    inside = _is_inside(z, domain)
+    inside, log_scale = _is_inside(z, domain), lax.log(scale)
     result = beyond(method, z, domain.upper)
     for side, on_edge, d in edges:
       if side.smooth:
         inside |= on_edge
         continue
       power, g = side.expand(d)
-      pole = (power < 0) & (log_scale < np.inf)
+      pole = (power < 0) & (scale < np.inf)
       if method == "pdf":
-        at_edge = jnp.where(pole, np.inf, vanishing_power(d, power) * _bounded_exp(g - log_scale))
+        height = vanishing_power(d, power) * _bounded_exp(g)
+        at_edge = jnp.where(pole, np.inf, quotient(height, scale))
       else:
         at_edge = jnp.where(power == 0, g - log_scale, jnp.where(pole, np.inf, -np.inf))
       result, inside = jnp.where(on_edge, at_edge, result), inside & ~on_edge
