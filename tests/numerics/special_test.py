@@ -42,6 +42,11 @@ def test_owens_t_in_double_precision_after_single():
     assert_close(f(np.array([.5]), np.array([.75])), scipy.special.owens_t([.5], .75), 1e-13, 0)
 
 
+def test_slope_of_betaln_beside_a_tiny_argument():
+  want = -1e-10 * scipy.special.polygamma(1, 2.5)
+  assert_close(jax.jit(jax.grad(special.betaln, 1))(1e-10, 2.5), want, atol=0)
+
+
 def test_gamma_inverses_have_a_curvature_in_reverse_mode():
   start = scipy.special.gammaincinv(3, .75)
   root = lambda a: mp.findroot(lambda x: gamma_lower(a, x) - .75, start)

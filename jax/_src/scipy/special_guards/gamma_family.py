@@ -15,7 +15,7 @@ from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy import special
 from jax._src.scipy.kernels import stirling
 from jax._src.scipy.kernels.elementary import LOG_2PI, by_precision, exp
-from jax._src.scipy.kernels.pointwise import Formula, pointwise, public, with_value
+from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise, public, with_value
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
@@ -65,6 +65,19 @@ def guard_digamma(stock: Formula) -> Formula:
 
   formula = pointwise(stock, slope)
   return functools.wraps(stock)(lambda x: formula(*promote_args_inexact("digamma", x)))
+
+
+def guard_betaln(stock: Formula) -> Formula:
+  """If one argument is tiny, stock's slope in the other is a difference that cancels."""
+  def slope(i: int) -> Formula:
+    def at(_: Array, *args: Array) -> Array:
+      own, other = args[i], args[1 - i]
+      tiny = (other > 0) & (other < .01) & (other < own) & (own < np.inf)
+      accurate = derivative(stirling.log_beta, i)(*(jnp.where(tiny, arg, 2) for arg in args))
+      return jnp.where(tiny, accurate, derivative(stock, i)(*args))
+    return at
+
+  return in_place_of(stock, pointwise(stock, slope(0), slope(1)), strong=True)
 
 
 def guard_comb(stock: Formula) -> Formula:
