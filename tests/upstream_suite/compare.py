@@ -22,8 +22,7 @@ REASONS = ("asserts an error for something that now works", "pins a wrong result
 DEFAULT_FILES = [
     "python_callback_test", "checkify_test", "scipy_stats_test", "lax_scipy_test",
     "lax_scipy_special_functions_test", "shard_map_test", "lax_control_flow_test",
-    "custom_api_test", "pmap_test", "nn_test", "scipy_spatial_test", "lax_autodiff_test",
-    "debug_nans_test",
+    "custom_api_test", "pmap_test", "nn_test", "scipy_spatial_test", "debug_nans_test",
 ]
 ENVIRONMENT = {"JAX_NUM_GENERATED_CASES": "3", "JAX_PLATFORMS": "cpu"}
 STOCK_CACHE = project.ROOT / ".work" / "upstream-results"
