@@ -60,7 +60,7 @@ test-numerics: install  ## cross every function of the numerics table with every
 
 test-upstream: install  ## compare upstream's tests: CHECKOUT=path [FILES="checkify_test ..."]
 	@test -n "$(CHECKOUT)" || { echo "error: name a checkout of upstream's repository: make test-upstream CHECKOUT=path" >&2; exit 1; }
-	PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK) $(CHECKOUT) $(FILES)
+	PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK) jax $(CHECKOUT) $(FILES)
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done
@@ -68,7 +68,7 @@ benchmark: install  ## time the fork beside stock: [NAME=callback]
 lint: install  ## run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/mypy jax
-	MYPYPATH=build:benchmarks $(BIN)/mypy setup.py build/*.py jaxlib_build/*.py benchmarks/*.py examples/*.py tests/upstream_suite/compare.py
+	MYPYPATH=build:benchmarks:tests/upstream_suite $(BIN)/mypy setup.py build/*.py jaxlib_build/*.py benchmarks/*.py examples/*.py $(filter-out %_test.py,$(wildcard tests/upstream_suite/*.py))
 
 lock: | $(STOCK)  ## record the upstream text behind each edit
 	$(BIN)/python build/lock.py $(STOCK)

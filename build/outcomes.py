@@ -18,16 +18,15 @@ class Outcome:
 
 
 def run_pytest(arguments: Sequence[str], *, cwd: pathlib.Path,
-               jax_path: pathlib.Path | None = None, python: str = sys.executable,
-               env: Mapping[str, str] | None = None) -> dict[str, Outcome]:
+               jax_path: pathlib.Path | None = None,
+               python: str = sys.executable) -> dict[str, Outcome]:
   """Returns outcomes by test id. A file that cannot be imported has its path as id.
 
   `jax_path` is a folder that holds the `jax` to test, in place of the installed one.
   """
-  environment = {**os.environ, **(env or {})}
+  environment = dict(os.environ)
   if jax_path:
-    paths = [str(jax_path.absolute()), *environment.get("PYTHONPATH", "").split(os.pathsep)]
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    environment["PYTHONPATH"] = python_path(jax_path)
   with tempfile.TemporaryDirectory() as folder:
     log = pathlib.Path(folder, "log.jsonl")
     run = subprocess.run(
@@ -50,6 +49,12 @@ def run_pytest(arguments: Sequence[str], *, cwd: pathlib.Path,
   return outcomes
 
 
+def python_path(*folders: pathlib.Path) -> str:
+  """PYTHONPATH with `folders` in front."""
+  paths = [*folders, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+  return os.pathsep.join(map(os.path.abspath, paths))
+
+
 def summarise(test: str, outcomes: Mapping[str, Outcome]) -> Outcome:
   """One outcome for `test`, which may be a class or have parameters."""
   own = [outcome for name, outcome in outcomes.items()
@@ -65,6 +70,11 @@ def summarise(test: str, outcomes: Mapping[str, Outcome]) -> Outcome:
 def _message(details: object) -> str:
   if isinstance(details, dict):
     return (details.get("reprcrash") or {}).get("message", "").strip().partition("\n")[0]
-  lines = str(details or "").strip().splitlines()
+  return error_line(str(details or ""))
+
+
+def error_line(output: str) -> str:
+  """The line of pytest's output that best says what went wrong."""
+  lines = output.strip().splitlines()
   errors = [line[1:].strip() for line in lines if line.startswith("E ")]
   return (errors or lines or [""])[-1]

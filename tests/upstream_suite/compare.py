@@ -1,36 +1,32 @@
-"""Runs files of upstream's test suite on stock and on the fork, and lists differences.
+"""Runs another project's tests on stock and on the fork, and lists the differences.
 
-Exits 1 if the fork loses a test that expected_differences.toml does not list.
+Exits 1 if the fork loses a test that expected_differences.toml does not list. An
+interrupted run resumes at the test where it stopped.
 """
 
 import argparse
 import collections
-import dataclasses
-import hashlib
-import json
+import concurrent.futures
+import importlib.util
 import pathlib
 import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-import outcomes
 import project
+import suites
 from outcomes import Outcome
+from runner import Run
 
 EXPECTED = pathlib.Path(__file__).with_name("expected_differences.toml")
 REASONS = ("asserts an error for something that now works", "pins a wrong result")
-DEFAULT_FILES = [
-    "python_callback_test", "checkify_test", "scipy_stats_test", "lax_scipy_test",
-    "lax_scipy_special_functions_test", "shard_map_test", "lax_control_flow_test",
-    "custom_api_test", "pmap_test", "nn_test", "scipy_spatial_test", "debug_nans_test",
-]
-ENVIRONMENT = {"JAX_NUM_GENERATED_CASES": "3", "JAX_PLATFORMS": "cpu"}
-STOCK_CACHE = project.ROOT / ".work" / "upstream-results"
+SECONDS_BETWEEN_REPORTS = 30
 
 Results = Mapping[str, Outcome]
+Pair = tuple[Run, Run]  # One file, on stock and on the fork.
 
 
-def load_expected(path: pathlib.Path = EXPECTED) -> set[str]:
+def load_expected(path: pathlib.Path) -> set[str]:
   entries = tomllib.loads(path.read_text())
   for test, entry in entries.items():
     if entry.get("reason") not in REASONS or not entry.get("detail"):
@@ -54,53 +50,65 @@ def differences(stock: Results, fork: Results, expected: set[str]) -> dict[str, 
   return found
 
 
-def run(file: pathlib.Path, jobs: int, jax_path: pathlib.Path | None = None) -> Results:
-  # The checkout's own jax/ must stay off sys.path, where its conftest.py or running
-  # from its root would put it. With xdist, a test that crashes costs only itself.
-  arguments = ["--noconftest", f"-n={jobs}", f"--rootdir={file.parent.parent}", str(file)]
-  return outcomes.run_pytest(arguments, cwd=file.parent, jax_path=jax_path, env=ENVIRONMENT)
+def run_all(pairs: Sequence[Pair], jobs: int) -> Iterator[tuple[Pair, Results, Results]]:
+  """Yields each file's results in order, and reports progress while it waits."""
+  pool = concurrent.futures.ThreadPoolExecutor(jobs)
+  try:
+    # The fork follows stock, whose compiled programs it can use.
+    futures = {pool.submit(lambda p: (p[0].results(), p[1].results()), pair): index
+               for index, pair in enumerate(pairs)}
+    for future, index in futures.items():
+      while concurrent.futures.wait([future], SECONDS_BETWEEN_REPORTS).not_done:
+        running = [_progress(pairs[i]) for other, i in futures.items() if other.running()]
+        print(f"[{sum(other.done() for other in futures)} of {len(pairs)} files] "
+              + "; ".join(running), file=sys.stderr)
+      yield pairs[index], *future.result()
+  finally:
+    pool.shutdown(wait=False, cancel_futures=True)
 
 
-def run_on_stock(file: pathlib.Path, jobs: int, stock: pathlib.Path) -> Results:
-  """Stock does not change, so its results are kept."""
-  key = hashlib.sha256(file.read_bytes() + bytes(stock.absolute())).hexdigest()[:16]
-  cache = STOCK_CACHE / f"{file.stem}-{key}.json"
-  if cache.exists():
-    return {test: Outcome(*fields) for test, fields in json.loads(cache.read_text()).items()}
-  results = run(file, jobs, stock)
-  if not any(outcome.status == "passed" for outcome in results.values()):
-    cause = next(iter(results.values()), Outcome("", "no tests found")).message
-    sys.exit(f"error: no test of {file.name} passes on stock, so there is nothing to "
-             f"compare ({cause}). Use a checkout near {project.base_version()}, and "
-             "install what its tests import.")
-  cache.parent.mkdir(parents=True, exist_ok=True)
-  cache.write_text(json.dumps({t: dataclasses.astuple(o) for t, o in results.items()}))
-  return results
+def _progress(pair: Pair) -> str:
+  side, run = ("the fork", pair[1]) if pair[1].journal.path.exists() else ("stock", pair[0])
+  return (f"{run.file.stem} on {side}, test {len(run.journal.outcomes())} of "
+          f"{len(run.journal.planned() or ())}")
+
+
+def _installed_jax() -> pathlib.Path:
+  spec = importlib.util.find_spec("jax")
+  return pathlib.Path(str(spec and spec.origin)).parent.parent
 
 
 def main() -> None:
   parser = argparse.ArgumentParser(description=__doc__)
   parser.add_argument("stock", type=pathlib.Path, help="a folder that holds stock JAX")
-  parser.add_argument("checkout", type=pathlib.Path, help="upstream's repository")
-  parser.add_argument("files", nargs="*", default=DEFAULT_FILES, help="such as api_test")
+  parser.add_argument("suite", choices=suites.TABLE)
+  parser.add_argument("source", type=pathlib.Path, help="its checkout or unpacked sdist")
+  parser.add_argument("files", nargs="*", help="such as api_test; by default, suites.toml's")
+  parser.add_argument("--fork", type=pathlib.Path, default=_installed_jax())
+  parser.add_argument("--work", type=pathlib.Path, default=project.ROOT / ".work" / "suites")
+  parser.add_argument("--expected", type=pathlib.Path, default=EXPECTED)
   parser.add_argument("--jobs", type=int, default=2)
   args = parser.parse_args()
-  files = [(args.checkout / "tests" / name).with_suffix(".py").absolute()
-           for name in args.files]
-  if absent := [file for file in files if not file.is_file()]:
-    sys.exit(f"error: {absent[0]} does not exist. Name files in the checkout's tests/.")
+  suite, work = suites.load(args.suite, args.source), args.work.absolute()
+  pairs = [(Run(suite, file, args.stock, work), Run(suite, file, args.fork, work))
+           for file in suite.find(args.files)]
 
-  expected, totals = load_expected(), collections.Counter[str]()
-  for file in files:
-    stock, fork = run_on_stock(file, args.jobs, args.stock), run(file, args.jobs)
+  expected, totals = load_expected(args.expected), collections.Counter[str]()
+  for (run, _), stock, fork in run_all(pairs, args.jobs):
     passes = [sum(o.status == "passed" for o in results.values()) for results in (stock, fork)]
-    print(f"{file.stem}: of {len(stock)}, stock passes {passes[0]} and the fork {passes[1]}")
+    totals.update({"tests": len(stock), "pass on stock": passes[0], "pass on the fork": passes[1]})
+    name = run.file.relative_to(suite.root / suite.folder)
+    print(f"{name}: of {len(stock)}, stock passes {passes[0]} and the fork {passes[1]}")
+    if not passes[0]:
+      totals["files with nothing to compare"] += 1
+      print(f"  nothing to compare: {next(iter(stock.values()), Outcome('', 'no tests')).message}")
     for test, kind in differences(stock, fork, expected).items():
       totals[kind] += 1
       print(f"  {kind:9}{test}  {fork.get(test, Outcome('', 'not run')).message[:120]}")
     sys.stdout.flush()
-  print(", ".join(f"{totals[kind]} {kind}" for kind in ("lost", "expected", "gained", "stale")))
-  sys.exit(bool(totals["lost"] or totals["stale"]))
+  totals.update(dict.fromkeys(("lost", "expected", "gained", "stale"), 0))
+  print(f"{suite.name}: " + ", ".join(f"{count} {kind}" for kind, count in totals.items()))
+  sys.exit(bool(totals["lost"] or totals["stale"] or not totals["pass on stock"]))
 
 
 if __name__ == "__main__":

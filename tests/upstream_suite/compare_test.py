@@ -1,36 +1,83 @@
+import os
+import pathlib
+import subprocess
+import sys
 import textwrap
 
 import pytest
 
-from upstream_suite import compare
+import outcomes
+import project
 
+SCRIPTS = project.ROOT / "tests" / "upstream_suite"
 SUITE = textwrap.dedent('''\
+    import os, pathlib
     import jax
-    FORK = hasattr(jax, "__fork_version__")
+    from jax.names import of_another_release
     def test_same(): assert True
-    def test_broken(): assert False
-    def test_lost(): assert not FORK
-    def test_listed(): assert not FORK
-    def test_gained(): assert FORK
-    def test_stale(): assert True
+    def test_broken(): assert of_another_release()
+    def test_crashes(): assert not jax.FORK or os.abort()
+    def test_lost(): assert not jax.FORK
+    def test_gained(): assert jax.FORK
+    def test_needs_a_plain_compiler(): assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
+    ''')
+INTERRUPTED = textwrap.dedent('''\
+    import pathlib
+    def log(name):
+      with open("log", "a") as file: file.write(name)
+    def test_a(): log("a")
+    def test_b():
+      log("b")
+      if pathlib.Path("log").read_text() == "ab": raise KeyboardInterrupt
+    def test_c(): log("c")
     ''')
 
 
-def test_differences_between_stock_and_fork(stock, tmp_path):
-  # Like a real checkout, this one has a jax/ that must not be imported.
-  for name, text in {"tests/a_test.py": SUITE, "conftest.py": "",
-                     "jax/__init__.py": "raise ImportError"}.items():
-    (tmp_path / name).parent.mkdir(exist_ok=True)
-    (tmp_path / name).write_text(text)
-  file, prefix = tmp_path / "tests/a_test.py", "tests/a_test.py::test_"
-  found = compare.differences(compare.run(file, 1, stock), compare.run(file, 1),
-                              {prefix + "listed", prefix + "stale"})
-  assert {test.removeprefix(prefix): kind for test, kind in found.items()} == {
-      "lost": "lost", "listed": "expected", "gained": "gained", "stale": "stale"}
+@pytest.fixture
+def compare(tmp_path):
+  """Runs the script on two toy packages named jax."""
+  def run(suite, expected=""):
+    # Like a real checkout, this one has a jax/ that must not be imported.
+    for name, text in {"source/tests/a_test.py": suite, "source/conftest.py": "",
+                       "source/jax/__init__.py": "raise ImportError", "expected.toml": expected,
+                       "stock/jax/__init__.py": "FORK = False", "stock/jax/names.py": "",
+                       "fork/jax/__init__.py": "FORK = True", "fork/jax/names.py": ""}.items():
+      (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+      (tmp_path / name).write_text(text)
+    return subprocess.run(
+        [sys.executable, SCRIPTS / "compare.py", "stock", "jax", "source", "a_test",
+         "--fork=fork", "--work=work", "--expected=expected.toml"],
+        cwd=tmp_path, capture_output=True, text=True,
+        env={**os.environ, "PYTHONPATH": outcomes.python_path(project.ROOT / "build"),
+             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+  return run
 
 
-def test_only_the_accepted_reasons_excuse_a_test(tmp_path):
-  compare.load_expected()
-  (tmp_path / "list.toml").write_text('[a]\nreason = "flaky"\ndetail = "Sometimes."')
-  with pytest.raises(SystemExit, match="pins a wrong result"):
-    compare.load_expected(tmp_path / "list.toml")
+def listing(*tests, reason="pins a wrong result"):
+  return "".join(f'["tests/a_test.py::test_{test}"]\nreason = "{reason}"\ndetail = "So."\n'
+                 for test in tests)
+
+
+def verdicts(run):
+  rows = (line.split() for line in run.stdout.splitlines() if "::" in line)
+  return {test.rpartition("::test_")[2]: kind for kind, test, *_ in rows}
+
+
+def test_differences_between_stock_and_fork(compare):
+  run = compare(SUITE)
+  assert verdicts(run) == {"crashes": "lost", "lost": "lost", "gained": "gained"}
+  assert "of 6, stock passes 4 and the fork 3" in run.stdout
+  assert run.returncode == 1
+  assert compare(SUITE, listing("crashes", "lost")).returncode == 0
+  run = compare(SUITE, listing("crashes", "lost", "same"))
+  assert (run.returncode, verdicts(run)["same"]) == (1, "stale")
+
+
+def test_an_interrupted_run_resumes(compare, tmp_path):
+  assert compare(INTERRUPTED).returncode
+  assert "stock passes 3 and the fork 3" in compare(INTERRUPTED).stdout
+  assert pathlib.Path(tmp_path, "source/log").read_text() == "ab" + "cb" + "abc"
+
+
+def test_only_the_accepted_reasons_excuse_a_test(compare):
+  assert "pins a wrong result" in compare(SUITE, listing("lost", reason="flaky")).stderr
