@@ -35,6 +35,35 @@ def test_slope_of_dawsn_far_out():
   assert_close(jax.vmap(jax.grad(special.dawsn))(x), -.5 / x ** 2, atol=0)
 
 
+@pytest.mark.parametrize("order", [0, 1])
+def test_slopes_of_scaled_bessel_functions_far_out(order):
+  x = np.float32([11, 13, -2e3, 1e6])
+  exact = lambda x: mp.besseli(order, x) * mp.exp(-abs(x))
+  f = (special.i0e, special.i1e)[order]
+  for n in (1, 2):
+    f = jax.grad(f)
+    want = [float(mp.diff(exact, mp.mpf(float(point)), n)) for point in x]
+    np.testing.assert_allclose(jax.jit(jax.vmap(f))(x), want, rtol=2e-4)
+
+
+def test_wofz_far_out():
+  z = np.complex64([1 + 1j, 2 - .5j, 10j, 40 + 3j, -1e25 + 1j, complex(inf, -1), complex(0, inf)])
+  np.testing.assert_allclose(without_leaks(special.wofz, z), scipy.special.wofz(z), rtol=1e-5)
+  slope = jax.grad(special.wofz, holomorphic=True)(np.complex64(1e4j))
+  np.testing.assert_allclose(slope, 1e-8j / np.sqrt(np.pi), rtol=1e-5)
+
+
+@pytest.mark.parametrize("x", [np.float32([80, 88, 93, 94]), np.float64([700, 709, 716, 717])])
+def test_expi_up_to_overflow(x):
+  with jax.enable_x64(x.dtype == np.float64), np.errstate(over="ignore"):
+    want = np.array([float(mp.ei(float(point))) for point in x]).astype(x.dtype)
+    np.testing.assert_allclose(special.expi(x), want, rtol=50 * np.finfo(x.dtype).eps)
+
+
+def test_curvature_of_the_linear_boxcox_at_zero():
+  assert jax.hessian(special.boxcox)(0., 1.) == jax.hessian(special.boxcox1p)(-1., 1.) == 0
+
+
 def test_owens_t_in_double_precision_after_single():
   f = jax.jit(special.owens_t)
   f(np.float32([.5]), np.float32([.75]))

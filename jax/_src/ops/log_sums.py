@@ -62,7 +62,7 @@ def guard_logsumexp(stock: custom_jvp[Any]) -> custom_jvp[Any]:
     log, sign = _signed_logsumexp(x, weights[0] if weights else None, axis, keepdims, where)
     if return_sign:
       return log, sign
-    return log if b is None else jnp.where(sign < 0, nan_where(sign < 0, log), log)
+    return log if b is None else nan_where(sign < 0, log)
 
   return with_stock_rule(stock, logsumexp)
 

@@ -22,10 +22,10 @@ def _gamma(a: Array, x: Array) -> Array:
   mean = jnp.where(large, a, stirling.LARGE)
   at_mean = -(lax.log(mean) + LOG_2PI) / 2 - stirling.remainder(mean)
   centred = x > jnp.where(large, 2 * smallest(x) * mean, np.inf)  # Unless x / mean underflows.
-  log, d = lax.log(jnp.where(centred, x * (1 / mean), x)), (x - mean) * (1 / mean)
-  far = (a - 1) * log + jnp.where(centred, (mean - x) + at_mean, -lax.lgamma(a) - x)
-  near = jnp.abs(d) < jnp.where(large, NEAR, 0)
-  return jnp.where(near, mean * log1p_excess(d) - log + at_mean, far)
+  log, gap = lax.log(jnp.where(centred, x * (1 / mean), x)), x - mean
+  far = (a - 1) * log + jnp.where(centred, at_mean - gap, -lax.lgamma(a) - x)
+  near = jnp.abs(gap) < jnp.where(large, NEAR * mean, 0)
+  return jnp.where(near, (log1p_excess(gap, mean) + at_mean) - log, far)
 
 
 # (a - 1) log(x) - x - lgamma(a)

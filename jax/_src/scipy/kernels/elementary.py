@@ -95,10 +95,11 @@ def log_and_excess(u: Array, d: Array) -> tuple[Array, Array]:
   return jnp.where(near, d + excess, log), jnp.where(near, excess, log - d)
 
 
-def log1p_excess(d: Array) -> Array:
-  """log(1 + d) - d, for |d| < NEAR. It is finite for any d >= -1."""
-  s = d / (2 + d)  # log(1 + d) = 2 atanh(s)
-  return s * (horner(s * s, [0, *(2 / (2 * k + 3) for k in range(by_precision(d, 4, 10)))]) - d)
+def log1p_excess(gap: Array, scale: Array | float = 1.) -> Array:
+  """scale * (log(1 + d) - d), for d = gap / scale within NEAR. It is no NaN for any d >= -1."""
+  s = gap / (scale + gap / 2)  # log(1 + d) = 2 atanh(s / 2)
+  series = [1 / ((2 * k + 3) * 4 ** (k + 1)) for k in range(by_precision(gap, 4, 10))]
+  return s * (scale * (s * s) * horner(s * s, series) - gap / 2)
 
 
 def exp_excess(x: Array) -> Array:

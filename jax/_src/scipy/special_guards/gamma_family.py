@@ -40,7 +40,8 @@ def _reflected(f: Formula, power: Array, x: Array) -> Array:
   low = jnp.where(far, x, -.5)
   part = low - lax.floor(low)
   sign = jnp.where(jnp.where(far, power, 0) % 2 == 0, 1, -1)
-  return f(jnp.where(far, part, x)) + jnp.where(far, sign * (f(1 - part) - f(1 - low)), 0)
+  mirrored = jnp.where(far, f(1 - part), 0) - jnp.where(far, f(1 - low), 0)
+  return f(jnp.where(far, part, x)) + sign * mirrored
 
 
 def guard_polygamma(stock: Formula) -> Formula:
@@ -55,6 +56,22 @@ def guard_polygamma(stock: Formula) -> Formula:
     return jnp.where(pole, infinity, values)
 
   return functools.wraps(stock)(lambda n, x: compiled(n, x))
+
+
+def guard_zeta(stock: Formula) -> Formula:
+  def hurwitz(s: Array, q: Array) -> Array:
+    pole = (s >= 1) & _is_pole(q) & (q > -np.inf)
+    value = _reflected(functools.partial(stock, s), s, jnp.where(pole, 1, q))
+    return jnp.where(pole, np.inf, value)
+
+  # The slope in s is NaN for a negative q, so it must stay out of the slope in q.
+  formula: Formula = pointwise(hurwitz, None, lambda _, s, q: -s * formula(s + 1, q))
+
+  @functools.wraps(stock, updated=())
+  def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
+    return stock(x) if q is None else formula(*promote_args_inexact("zeta", x, q))
+
+  return zeta
 
 
 def guard_digamma(stock: Formula) -> Formula:
@@ -78,6 +95,27 @@ def guard_betaln(stock: Formula) -> Formula:
     return at
 
   return in_place_of(stock, pointwise(stock, slope(0), slope(1)), strong=True)
+
+
+def guard_beta(stock: Formula) -> Formula:
+  """Stock is NaN wherever one of its three gamma functions has a pole."""
+  def beta(a: Array, b: Array) -> Array:
+    swap = _is_pole(b) & ~_is_pole(a)  # A pole comes first.
+    a, b = jnp.where(swap, b, a), jnp.where(swap, a, b)
+    pole = _is_pole(a) & ~jnp.isnan(b)
+    mirrored = pole & (a > -np.inf) & _is_pole(-jnp.abs(b)) & (b < 1 - a) & (b > -np.inf)
+    sign = jnp.where(jnp.where(mirrored, b, 0) % 2 == 0, 1, -1)
+    finite = mirrored & (b > 0)
+    total = jnp.where(pole, 1, a) + jnp.where(pole, 1, b)
+    root = _is_pole(total) & (total > -np.inf)
+    plain = stock(jnp.where(finite, 1 - a - jnp.where(finite, b, 0), jnp.where(pole | root, 1, a)),
+                  jnp.where((pole & ~finite) | root, 1, b))
+    p, q = jnp.where(root, a, -.5), jnp.where(root, b, -.5)
+    size = exp(lax.lgamma(p) + lax.lgamma(q) + lax.lgamma(1 - p - q))
+    at_root = special.gammasgn(p) * special.gammasgn(q) * size * lax.sinpi(p + q) / math.pi
+    return jnp.where(root, at_root, sign.astype(a.dtype) * jnp.where(pole & ~finite, np.inf, plain))
+
+  return in_place_of(stock, beta, strong=True)
 
 
 def guard_comb(stock: Formula) -> Formula:
@@ -137,7 +175,7 @@ def guard_poch(stock: Formula) -> Formula:
     has_limit = ((z == np.inf) & (m > -np.inf)) | ((z > 0) & (m == np.inf))
     limit = jnp.where(m > 0, np.inf, (m == 0).astype(z.dtype))
     undefined = ~(finite | has_limit | (m == 0))
-    return jnp.where(finite, result, jnp.where(undefined, nan_where(undefined, z), limit))
+    return nan_where(undefined, jnp.where(finite, result, limit))
 
   return in_place_of(stock, pointwise(poch), strong=True)
 

@@ -53,5 +53,5 @@ def _harmonic(n: Array, m: Array, theta: Array, phi: Array, n_max: int) -> Array
   start = lax.full_like(theta, 0), lax.full_like(theta, math.sqrt(.25 / math.pi))
   (_, p), _ = lax.scan(raise_degree, start, lax.iota(theta.dtype, n_max) + 1)
   p = jnp.where(order > n, 0, jnp.where((m < 0) & (order % 2 == 1), -p, p))
-  p += nan_where(n > n_max, p)
+  p = nan_where(n > n_max, p)
   return lax.complex(p * lax.cos(m * phi), p * lax.sin(m * phi))

@@ -58,7 +58,7 @@ def _series(tops: Sequence[Array], bottom: Array, x: Array,
       (jnp.int32(0), jnp.ones_like(x, bool), one, one, one, zero, zero))
   log_scale = shrunk * math.log(big) + log_factor
   overflows = (log_scale > math.log(largest(x))) & (x > 0)
-  return total + nan_where(going & (term != 0) & ~overflows, x), moment, log_scale
+  return nan_where(going & (term != 0) & ~overflows, total), moment, log_scale
 
 
 def _scaled(total: Array, log_scale: Array) -> Array:
@@ -146,7 +146,7 @@ def guard_hyp2f1(stock: Formula) -> Formula:
     elsewhere = defined & ~inside & ~at_one
     result = jnp.where(elsewhere, stock(*only(elsewhere, .5, .5, 1.25, .25)), gauss)
     result = jnp.where(inside, _hyp2f1_inside(*only(inside, 1, 1, 1, 0)), result)
-    return jnp.where(defined, result, nan_where(~defined, x))
+    return nan_where(~defined, result)
 
   def slope(_: Array, a: Array, b: Array, c: Array, x: Array) -> Array:
     return a * b / c * formula(a + 1, b + 1, c + 1, x)

@@ -25,7 +25,7 @@ def _gamma_tail(method: str, a: Array, x: Array) -> Array:
   result = getattr(gamma, method)(x, jnp.where(a == 0, 1, a))
   result = jnp.where(a == 0, beyond(method, x, 0.), result)
   undefined = (x < 0) | ((a == x) & ((a == 0) | (a == np.inf)))
-  return jnp.where(undefined, nan_where(undefined, x), result)
+  return nan_where(undefined, result)
 
 
 def _beta_tail(method: str, a: Array, b: Array, x: Array) -> Array:
@@ -34,7 +34,7 @@ def _beta_tail(method: str, a: Array, b: Array, x: Array) -> Array:
   result = getattr(beta, method)(x, jnp.where(collapsed, 1, a), jnp.where(collapsed, 1, b))
   limit = beyond(method, jnp.where(at_0 & (x > 0), 1, x), 1.)
   undefined = ~((a >= 0) & (b >= 0) & (x >= 0) & (x <= 1)) | (at_0 & at_1)
-  return jnp.where(undefined, nan_where(undefined, x), jnp.where(collapsed, limit, result))
+  return nan_where(undefined, jnp.where(collapsed, limit, result))
 
 
 def guard_gammainc(stock: Formula) -> Formula:

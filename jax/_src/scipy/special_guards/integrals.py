@@ -18,9 +18,8 @@ from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy.kernels import quadrature, stirling
-from jax._src.scipy.kernels.elementary import at_least, at_most, by_precision, horner, largest
+from jax._src.scipy.kernels.elementary import at_least, at_most, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
-from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -62,21 +61,6 @@ def owens_t_quadrature(h: Array, a: Array) -> Array:
   spread = 1 + lax.square(a[..., None] * nodes)
   integrand = lax.exp(-lax.square(h)[..., None] / 2 * spread) / spread
   return a * jnp.sum(weights * integrand, -1) / (2 * math.pi)
-
-
-def guard_dawsn(stock: Formula) -> Formula:
-  """Far out, the slope 1 - 2 x dawsn(x) cancels. Its asymptotic series does not."""
-  def slope(answer: Array, x: Array) -> Array:
-    far = jnp.abs(x) > by_precision(x, 5, 12)
-    terms = [0, *(-float(math.prod(range(1, 2 * k + 2, 2))) for k in range(14))]
-    series = horner(lax.square(1 / jnp.where(far, x, 12)) / 2, terms)
-    return jnp.where(far, series, 1 - 2 * jnp.where(far, 0, x) * answer)
-
-  def dawsn(x: Array) -> Array:
-    near = jnp.abs(x) < 1e-10  # Stock divides by the square.
-    return jnp.where(near, x, stock(jnp.where(near, 1, x)))
-
-  return in_place_of(stock, pointwise(dawsn, slope), strong=True)
 
 
 def _dilogarithm(u: Array) -> Array:

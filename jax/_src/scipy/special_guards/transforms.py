@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
@@ -32,13 +34,14 @@ def _box_cox(log_x: Array, lmbda: Array) -> Array:
   return jnp.where(endless, limit, result)
 
 
-def guard_boxcox(stock: Formula) -> Formula:
-  formula = pointwise(lambda x, lmbda: _box_cox(lax.log(x), lmbda),
-                      lambda _, x, lmbda: x ** (lmbda - 1))
+def _guard_box_cox(stock: Formula, log: Formula, shift: int) -> Formula:
+  def slope(_: Array, x: Array, lmbda: Array) -> Array:
+    linear = (x + shift == 0) & (lmbda == 1)  # The slope of 0 ** 0 is NaN.
+    return jnp.where(linear, 1, x + shift) ** (lmbda - 1)
+
+  formula = pointwise(lambda x, lmbda: _box_cox(log(x), lmbda), slope)
   return in_place_of(stock, formula, on_complex=stock)
 
 
-def guard_boxcox1p(stock: Formula) -> Formula:
-  formula = pointwise(lambda x, lmbda: _box_cox(lax.log1p(x), lmbda),
-                      lambda _, x, lmbda: (1 + x) ** (lmbda - 1))
-  return in_place_of(stock, formula, on_complex=stock)
+guard_boxcox = functools.partial(_guard_box_cox, log=lax.log, shift=0)
+guard_boxcox1p = functools.partial(_guard_box_cox, log=lax.log1p, shift=1)

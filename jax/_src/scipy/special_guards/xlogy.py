@@ -40,9 +40,7 @@ def _guard(original: Callable[..., Array], log: Callable[[Array], Array],
   def guarded(x: Array, y: Array) -> Array:
     # The logarithm is taken at y's own shape, which is often a scalar's.
     negative = not dtypes.issubdtype(y.dtype, np.complexfloating) and log_argument(y) < 0
-    log_y = log(jnp.where(negative, 1, y))
-    undefined = negative & (x != 0)
-    log_y = jnp.where(undefined, nan_where(undefined, y), log_y)
+    log_y = nan_where(negative & (x != 0), log(jnp.where(negative, 1, y)))
     return x * jnp.where((x == 0) & ~jnp.isnan(y), 0, log_y)
 
   # With a symbolic zero for x, log(y) is never taken, so it cannot be 0 * -inf.

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
+from jax._src.scipy.kernels.pointwise import pointwise, quotient
 from jax._src.scipy.stats import binom, guard
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-
-def _logpmf(k: Array, p: Array) -> Array:
-  return k * lax.log(p) + (1 - k) * lax.log1p(-p)
-
+_logpmf = pointwise(lambda k, p: k * lax.log(p) + (1 - k) * lax.log1p(-p),
+                    None, lambda _, k, p: quotient(k, p) - quotient(1 - k, 1 - p))
 
 _BERNOULLI = guard.Discrete(
     name="bernoulli", valid=lambda p: (p >= 0) & (p <= 1), stand_in=(.5,),

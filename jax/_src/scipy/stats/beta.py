@@ -31,7 +31,7 @@ def _log_tails(z: Array, a: Array, b: Array) -> tuple[Array, Array]:
 _BETA = guard.Continuous(
     name="beta", stand_in=(1., 1.), strong=("logpdf", "pdf"),
     valid=lambda a, b: (a > 0) & (b > 0) & ((a < np.inf) | (b < np.inf)),
-    support=lambda a, b: ((a == np.inf).astype(a.dtype), (b < np.inf).astype(b.dtype)),
+    support=lambda a, b: (0., 1.), limit=lambda a, b: (jnp.maximum(a, b) == np.inf, a > b),
     lower_edge=_edge, upper_edge=lambda d, a, b: _edge(d, b, a),
     logpdf=lambda z, a, b: beta_logpdf(a, b, z),
     logcdf=lambda *args: _log_tails(*args)[0], logsf=lambda *args: _log_tails(*args)[1],

@@ -21,7 +21,7 @@ traceback_util.register_exclusion(__file__)
 def collapse(n: Array, p: Array) -> guard.Collapse:
   d = jnp.where(p == 1, 1 - p, jnp.where(p == 0, p, 0))
   return guard.Collapse((p == 0) | (p == 1), jnp.where(p == 1, lax.ceil(n), 0), p == 0,
-                        n * d, n * d * ((n - 1) * d) / 2)
+                        -n * (d + lax.square(d) / 2), n * d * ((n - 1) * d) / 2)
 
 
 def _logpmf(k: Array, n: Array, p: Array) -> Array:

@@ -21,7 +21,8 @@ def _edge(d: Array, df: Array) -> tuple[Array, Array]:
 
 
 _CHI2 = guard.Continuous(
-    name="chi2", valid=_GAMMA.valid, support=_GAMMA.support, stand_in=(2.,), lower_edge=_edge,
+    name="chi2", valid=_GAMMA.valid, support=_GAMMA.support, limit=_GAMMA.limit,
+    stand_in=(2.,), lower_edge=_edge,
     logpdf=lambda z, df: _GAMMA.logpdf(z / 2, df / 2) - LOG_2,
     logcdf=lambda z, df: _GAMMA.logcdf(z / 2, df / 2),
     logsf=lambda z, df: _GAMMA.logsf(z / 2, df / 2),

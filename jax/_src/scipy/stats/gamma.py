@@ -19,7 +19,7 @@ traceback_util.register_exclusion(__file__)
 
 GAMMA = guard.Continuous(
     name="gamma", valid=lambda a: a > 0, stand_in=(1.,),
-    support=lambda a: (jnp.where(a == np.inf, np.inf, lax.full_like(a, 0)), np.inf),
+    support=lambda a: (0., np.inf), limit=lambda a: (a == np.inf, np.inf),
     lower_edge=lambda d, a: (a - 1, jnp.where(a == 3, -LOG_2, 0) - d),
     logpdf=lambda z, a: gamma_logpdf(a, z),
     logcdf=lambda z, a: incomplete_gamma.log_tails(a, z, lax.log(z))[0],

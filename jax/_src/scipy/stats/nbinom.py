@@ -18,7 +18,7 @@ traceback_util.register_exclusion(__file__)
 
 def collapse(n: Array, p: Array) -> guard.Collapse:
   d = jnp.where(p == 1, 1 - p, 0)
-  return guard.Collapse(p == 1, 0., True, n * d * (1 + d), n * d * ((n + 1) * d) / 2)
+  return guard.Collapse(p == 1, 0., True, -n * (d + lax.square(d) / 2), n * d * ((n + 1) * d) / 2)
 
 
 def _logpmf(k: Array, n: Array, p: Array) -> Array:

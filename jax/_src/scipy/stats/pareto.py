@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import exp_or_infinity, log1mexp, log_share
 from jax._src.scipy.kernels.pointwise import quotient
 from jax._src.scipy.stats import guard
@@ -17,8 +16,7 @@ traceback_util.register_exclusion(__file__)
 
 _PARETO = guard.Continuous(
     name="pareto", valid=lambda b: b > 0, stand_in=(1.,),
-    support=lambda b: (1., jnp.where(b == np.inf, 1, lax.full_like(b, np.inf))),
-    lower_edge=guard.SMOOTH,
+    support=lambda b: (1., np.inf), limit=lambda b: (b == np.inf, 1.), lower_edge=guard.SMOOTH,
     logpdf=lambda z, b: lax.log(b) - (b + 1) * lax.log(z),
     logcdf=lambda z, b: log1mexp(-b * lax.log(z)), logsf=lambda z, b: -b * lax.log(z),
     cdf=lambda z, b: -lax.expm1(-b * lax.log(z)),

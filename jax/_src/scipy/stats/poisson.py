@@ -21,7 +21,7 @@ traceback_util.register_exclusion(__file__)
 
 def _collapse(mu: Array) -> guard.Collapse:
   d = jnp.where(mu == 0, mu, 0)
-  return guard.Collapse(mu == 0, 0., True, d, d * d / 2)
+  return guard.Collapse(mu == 0, 0., True, -d, d * d / 2)
 
 
 def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
@@ -31,7 +31,7 @@ def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
 
 _POISSON = guard.Discrete(
     name="poisson", valid=lambda mu: mu >= 0, stand_in=(1.,),
-    support=lambda mu: (jnp.where(mu == np.inf, np.inf, lax.full_like(mu, 0)), np.inf),
+    support=lambda mu: (0., np.inf), limit=lambda mu: (mu == np.inf, np.inf),
     collapse=_collapse, logpmf=lambda k, mu: gamma_logpdf(k + 1, mu), log_tails=_log_tails)
 
 
@@ -95,7 +95,7 @@ def _entropy(mu: Array, loc: Array) -> Array:
   total, _ = lax.scan(add, lax.full_like(mu, 0), lax.iota(mu.dtype, 200))
   asymptote = (1 + LOG_2PI + lax.log(jnp.where(large, mu, 1))) / 2 - horner(
       inverse, [0, 1 / 12, 1 / 24, 19 / 360, 9 / 80, 863 / 2520, 1375 / 1008])
-  result = jnp.where(summed, total, jnp.where(large, asymptote, nan_where(~(mu >= 0), mu)))
+  result = nan_where(~(mu >= 0), jnp.where(summed, total, jnp.where(large, asymptote, 0)))
   return jnp.broadcast_arrays(result, loc)[0]
 
 

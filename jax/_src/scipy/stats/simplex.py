@@ -43,7 +43,7 @@ class _Density(NamedTuple):
       result = jnp.where(self.inside, exp(self.log_factor) * edges, 0)
     result = jnp.where(self.inside & diverges, np.inf, result)
     undefined = ~self.defined | (self.inside & vanishes & diverges)
-    return jnp.where(undefined, nan_where(undefined, result), result)
+    return nan_where(undefined, result)
 
 
 def _dirichlet(x: Array, alpha: Array) -> _Density:

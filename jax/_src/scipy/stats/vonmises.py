@@ -41,8 +41,16 @@ def _log_norm(kappa: Array) -> Array:
   return LOG_2PI + jnp.where(small, series, lax.log(scaled))
 
 
+def _haversine(z: Array) -> Array:
+  """sin(z / 2) ** 2. Its period lets one short series do, at a fraction of the cost of sin."""
+  turns = z * (1 / (2 * math.pi))
+  half = math.pi * (turns - lax.round(turns, lax.RoundingMethod.TO_NEAREST_EVEN))
+  series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(by_precision(z, 8, 13))]
+  return lax.square(half * horner(half * half, series))
+
+
 def _logpdf(z: Array, kappa: Array) -> Array:
-  return -2 * lax.square(lax.sinpi(z / (2 * math.pi))) * kappa - _log_norm(kappa)
+  return -2 * _haversine(z) * kappa - _log_norm(kappa)
 
 
 @api.jit

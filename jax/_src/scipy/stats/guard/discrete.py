@@ -18,6 +18,7 @@ from jax._src.scipy.stats.guard.distribution import (
   Distribution,
   End,
   beyond,
+  finite,
   shares,
 )
 from jax._src.scipy.undefined import nan_where
@@ -30,17 +31,19 @@ class Collapse(NamedTuple):
   """Where a parameter such as p = 0 puts all the mass on one point.
 
   As the parameter leaves that value, the variate strays j steps from the point. Two
-  moments of j, which are 0 here, give every probability to second order.
+  quantities, which are 0 here, give every probability to second order.
   """
   where: Array
   point: End
   upward: ArrayLike  # The direction of the steps.
-  mean: Array  # E[j]
-  pairs: Array  # E[j (j - 1)] / 2
+  log_stay: Array  # log P(j = 0)
+  two_steps: Array  # P(j = 2)
 
   def probability(self, method: str, k: Array) -> Array:
+    if method == "logpmf":
+      return jnp.where(k == self.point, self.log_stay, -np.inf)
     steps = jnp.where(self.upward, k - self.point, self.point - k)
-    if method.endswith("pmf"):
+    if method == "pmf":
       p = self._at_least(steps) - self._at_least(steps + 1)
     else:
       strayed = self._at_least(jnp.where(self.upward, steps + 1, steps))
@@ -50,8 +53,9 @@ class Collapse(NamedTuple):
     return p
 
   def _at_least(self, steps: Array) -> Array:
+    stray = 0 - self.log_stay * (1 + self.log_stay / 2)
     return jnp.where(steps <= 0, 1, jnp.where(
-        steps == 1, self.mean - self.pairs, jnp.where(steps == 2, self.pairs, 0)))
+        steps == 1, stray, jnp.where(steps == 2, self.two_steps, 0)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,31 +69,29 @@ class Discrete(Distribution):
   def guarded(self, method: str, *args: Array) -> Array:
     x, *shapes, loc = args
     given = self.admit(shapes)
-    collapse = self.collapse and self.collapse(*given.shapes)
+    collapse = self.collapse and self.collapse(*shapes)
     is_mass = method.endswith("pmf")
     domain = self.admit(shapes, unless=(collapse.where if collapse else False)
                         | (not is_mass and given.lower == given.upper))
     if method in QUANTILES:
       return self._quantile(method, x, domain, collapse, loc)
 
-    k = x - jnp.where(domain.valid, loc, nan_where(~domain.valid, loc))
-    k = k if is_mass else lax.floor(k)
-    inside = (domain.lower <= k) & (
-        (k <= domain.upper) & (k < np.inf) & (k == lax.floor(k)) if is_mass else k < domain.upper)
+    k = x - loc if is_mass else lax.floor(x - loc)
+    lower, upper = self.support(*shapes)
+    inside = given.usable & (lower <= k) & (
+        (k <= finite(upper, k)) & (k == lax.floor(k)) if is_mass else k < upper)
     safe = jnp.where(inside & domain.usable, k, self.support(*domain.shapes)[0])
     result = self._formula(method, safe, *domain.shapes)
     if collapse:
       result = jnp.where(collapse.where, collapse.probability(method, k), result)
-    return jnp.where(inside, result, beyond(method, k, domain.upper))
+    # The NaN of an invalid parameter comes in last, where no derivative pays for it.
+    return jnp.where(inside, result, beyond(method, nan_where(~domain.valid, k), domain.upper))
 
   def _formula(self, method: str, *args: Array) -> Array:
     if formula := getattr(self, method, None):
       return formula(*args)
     log = self.logpmf(*args) if method == "pmf" else self.log_tails(*args)[method.endswith("sf")]
     return log if method.startswith("log") else exp(log)
-
-  def has_room(self, lower: End, upper: End) -> ArrayLike:
-    return lower < np.inf
 
   def _quantile(self, method: str, q: Array, domain: Admitted, collapse: Collapse | None,
                 loc: Array) -> Array:
@@ -106,7 +108,7 @@ class Discrete(Distribution):
       k = jnp.where(collapse.where & domain.valid & (domain.lower < np.inf), collapse.point, k)
     k = jnp.where(below == 0, domain.lower - 1, jnp.where(above == 0, domain.upper, k))
     defined = domain.valid & (below >= 0) & (above >= 0)
-    return jnp.where(defined, lax.stop_gradient(k) + loc, nan_where(~defined, below))
+    return nan_where(~defined, lax.stop_gradient(k) + loc)
 
   def _reaches(self, method: str, q: Array, shapes: Sequence[Array]) -> Callable[[Array], Array]:
     """Whether k is at or past the quantile, judged in the smaller tail.

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
+from jax._src.scipy.kernels.elementary import largest
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
 from jax._src.typing import Array, ArrayLike
 
@@ -51,8 +52,9 @@ class Distribution(abc.ABC):
   cdf: Formula | None = None  # By default, the exponential of the logarithm.
   sf: Formula | None = None
   valid: Callable[..., ArrayLike] = lambda: True  # False for NaN.
-  # Equal ends stand for the point to which an infinite shape has moved all the mass.
   support: Callable[..., tuple[End, End]] = lambda *shapes: (-np.inf, np.inf)
+  # Where an infinite shape has moved all the mass to one point, and that point.
+  limit: Callable[..., tuple[Array, ArrayLike]] | None = None
   stand_in: tuple[float, ...] = ()  # Ordinary shapes.
   strong: tuple[str, ...] = ()  # Methods whose results stock never types weakly.
 
@@ -75,13 +77,15 @@ class Distribution(abc.ABC):
     """Parameters keep their own shapes, so that a scalar's lgamma is taken once."""
     valid = jnp.asarray(self.valid(*shapes))
     lower, upper = self.support(*shapes)
-    usable = valid & self.has_room(lower, upper) & jnp.logical_not(unless)
+    usable = valid & jnp.logical_not(unless)
+    if self.limit:
+      reached, point = self.limit(*shapes)
+      at = jnp.asarray(point, shapes[0].dtype)
+      lower, upper = jnp.where(reached, at, lower), jnp.where(reached, at, upper)
+      usable &= ~reached
     safe = [jnp.where(usable, shape, stand_in)
             for shape, stand_in in zip(shapes, self.stand_in, strict=True)]
     return Admitted(safe, valid, usable, lower, upper)
-
-  def has_room(self, lower: End, upper: End) -> ArrayLike:
-    return lower < upper
 
 
 @functools.cache
@@ -104,6 +108,11 @@ def beyond(method: str, z: Array, upper: End) -> Array:
   if method.endswith(("cdf", "sf")):
     result = jnp.where(z >= upper, never if method.endswith("sf") else always, result)
   return jnp.where(jnp.isnan(z), lax.stop_gradient(z), result)
+
+
+def finite(end: End, like: Array) -> Array:
+  """`end`, or for an infinite one the last float before it."""
+  return jnp.clip(jnp.asarray(end, like.dtype), -largest(like), largest(like))
 
 
 def shares(method: str, q: Array) -> tuple[Array, Array]:

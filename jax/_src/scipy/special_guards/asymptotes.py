@@ -1,0 +1,86 @@
+"""Functions whose formulas cancel or overflow far out, where a series in 1 / x does not.
+
+  jax.grad(i0e)(1e6)  # -2e-10; stock's float32 has no digit left
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+from jax._src import api, lax, traceback_util
+from jax._src import numpy as jnp
+from jax._src.numpy.util import promote_args_complex, promote_args_inexact
+from jax._src.scipy.kernels.elementary import by_precision, horner, largest
+from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise
+from jax._src.scipy.special_guards.wrapping import in_place_of
+from jax._src.typing import Array, ArrayLike
+
+traceback_util.register_exclusion(__file__)
+
+_ODD_FACTORIALS = [float(math.prod(range(1, 2 * k, 2))) for k in range(15)]  # 1, 1, 3, 15, ...
+
+
+def guard_dawsn(stock: Formula) -> Formula:
+  """Far out, the slope 1 - 2 x dawsn(x) cancels."""
+  def slope(answer: Array, x: Array) -> Array:
+    far = jnp.abs(x) > by_precision(x, 5, 12)
+    series = -horner(lax.square(1 / jnp.where(far, x, 12)) / 2, [0, *_ODD_FACTORIALS[1:]])
+    return jnp.where(far, series, 1 - 2 * jnp.where(far, 0, x) * answer)
+
+  def dawsn(x: Array) -> Array:
+    near = jnp.abs(x) < 1e-10  # Stock divides by the square.
+    return jnp.where(near, x, stock(jnp.where(near, 1, x)))
+
+  return in_place_of(stock, pointwise(dawsn, slope), strong=True)
+
+
+def guard_wofz(stock: Formula) -> Formula:
+  """Stock takes exp(-z * z) in the upper half-plane too, where it overflows."""
+  @api.jit
+  def compiled(z: Array) -> Array:
+    size = jnp.maximum(jnp.abs(z.real), jnp.abs(z.imag))
+    decays = (z.imag >= 0) | (jnp.isinf(z.real) & jnp.isfinite(z.imag))
+    far, endless = decays & (size > by_precision(size, 9, 26)), size == np.inf
+    inverse = 1 / jnp.where(far & ~endless, z, 9)
+    series = jnp.polyval(jnp.array(_ODD_FACTORIALS[8::-1], z.dtype), inverse * inverse / 2)
+    return jnp.where(far, jnp.where(endless, 0, 1j / math.sqrt(math.pi) * inverse * series),
+                     stock(jnp.where(far, 0, z)))
+
+  @functools.wraps(stock)
+  def wofz(z: ArrayLike) -> Array:
+    return compiled(*promote_args_complex("wofz", z))
+
+  return wofz
+
+
+def _guard_scaled_bessel(stock: Formula, order: int) -> Formula:
+  """The slopes of i0e and i1e are differences of the two, which meet far out."""
+  terms = np.cumprod([1, *(((2 * k - 1) ** 2 - 4 * order ** 2) / (8 * k) for k in range(1, 19))])
+  slopes = -terms * (np.arange(len(terms)) + .5) / math.sqrt(2 * math.pi)
+
+  def slope(_: Array, x: Array) -> Array:
+    far = jnp.abs(x) > by_precision(x, 12, 30)
+    size = jnp.where(far, jnp.abs(x), 30)
+    series = lax.rsqrt(size) / size * horner(1 / size, slopes[:by_precision(x, 12, 19)].tolist())
+    return jnp.where(far, jnp.where((x < 0) & (order == 0), -series, series),
+                     derivative(stock, 0)(jnp.where(far, 1, x)))
+
+  formula = pointwise(stock, slope)
+  return functools.wraps(stock)(lambda x: formula(*promote_args_inexact(stock.__name__, x)))
+
+
+guard_i0e = functools.partial(_guard_scaled_bessel, order=0)
+guard_i1e = functools.partial(_guard_scaled_bessel, order=1)
+
+
+def guard_expi_asymptote(stock: Formula) -> Formula:
+  """exp(x) overflows before exp(x) / x does."""
+  def expi(x: Array) -> Array:
+    far = (x > math.log(largest(x)) - 1) & (x < np.inf)
+    high = jnp.where(far, x, 1)
+    series = horner(1 / high, [0, *(math.exp(8) * math.factorial(k) for k in range(9))])
+    return jnp.where(far, lax.exp(high - 8) * series, stock(jnp.where(far, 64, x)))
+
+  return expi
