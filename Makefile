@@ -5,6 +5,7 @@ PYTHON ?= $(shell for p in python3.12 python3 python; do \
 # The pins in jaxlib_build/ to install: cpu, cuda12 or cuda13. By default, what the driver supports.
 BACKEND ?= $(or $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\).*/cuda\1/p'),cpu)
 JOBS ?= 2
+SUITES ?= optax numpyro flax
 
 BASE := $(shell sed -n 's/.*"jax===\([^ ]*\) .*/\1/p' pyproject.toml)
 BIN := .venv/bin
@@ -12,8 +13,9 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # JAX is pure Python, so PYTHONPATH=$(STOCK) runs stock in the fork's environment.
 STOCK := .work/stock-$(BASE)
 ENV := .venv/ready-$(BACKEND)
+COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
-.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream benchmark lint lock rebase pins clean
+.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem benchmark lint lock rebase pins clean
 .DELETE_ON_ERROR:
 
 help:
@@ -60,7 +62,17 @@ test-numerics: install  ## cross every function of the numerics table with every
 
 test-upstream: install  ## compare upstream's tests: CHECKOUT=path [FILES="checkify_test ..."]
 	@test -n "$(CHECKOUT)" || { echo "error: name a checkout of upstream's repository: make test-upstream CHECKOUT=path" >&2; exit 1; }
-	PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK) jax $(CHECKOUT) $(FILES)
+	$(COMPARE) jax $(CHECKOUT) $(FILES)
+
+.work/sdists/%: requirements-dev.txt | $(ENV)
+	@rm -rf $@ $@.partial
+	$(PIP) download --no-deps --no-binary $* --constraint $< --dest $@.partial $*
+	@tar -xf $@.partial/*.tar.gz -C $@.partial --strip-components 1 && mv $@.partial $@
+
+test-ecosystem: install $(SUITES:%=.work/sdists/%)  ## compare other libraries' tests: [SUITES=optax]
+	$(PIP) install -r tests/upstream_suite/requirements.txt
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -s -m sweep tests/upstream_suite
+	@failed=0; for suite in $(SUITES); do $(COMPARE) $$suite .work/sdists/$$suite || failed=1; done; exit $$failed
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done

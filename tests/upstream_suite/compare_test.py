@@ -76,7 +76,7 @@ def test_differences_between_stock_and_fork(compare):
 def test_an_interrupted_run_resumes(compare, tmp_path):
   assert compare(INTERRUPTED).returncode
   assert "stock passes 3 and the fork 3" in compare(INTERRUPTED).stdout
-  assert pathlib.Path(tmp_path, "source/log").read_text() == "ab" + "cb" + "abc"
+  assert pathlib.Path(tmp_path, "source/log").read_text() == "ab" + "bc" + "abc"
 
 
 def test_only_the_accepted_reasons_excuse_a_test(compare):

@@ -12,9 +12,6 @@ import pytest
 
 from outcomes import Outcome, error_line
 
-# Written before a test runs, and so its last word if it kills the process.
-CRASHED = Outcome("failed", "the process died in this test")
-
 
 @dataclasses.dataclass(frozen=True)
 class Journal:
@@ -34,6 +31,14 @@ class Journal:
 
   def plan(self, tests: list[str]) -> None:
     self._add(plan=tests)
+
+  def start(self, test: str) -> None:
+    self._add(start=[test])
+
+  def unfinished(self) -> str | None:
+    """The test that was running when the last process ended."""
+    *_, last = {}, *self._entries()
+    return last["start"][0] if "start" in last else None
 
   def record(self, test: str, outcome: Outcome) -> None:
     self._add(test=[test, outcome.status, outcome.message])
@@ -70,7 +75,7 @@ class _Recorder:
     items[:] = [item for item in items if item.nodeid in left]
 
   def pytest_runtest_logstart(self, nodeid: str) -> None:
-    self.journal.record(nodeid, CRASHED)
+    self.journal.start(nodeid)
     self.running[nodeid] = Outcome("passed")
 
   def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import pathlib
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -54,8 +55,11 @@ class Run:
       before = journal.planned(), journal.outcomes()
       run = subprocess.run(command, cwd=self.suite.root, env=environment, text=True,
                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
-      if run.returncode == pytest.ExitCode.INTERRUPTED and "KeyboardInterrupt" in run.stdout:
+      if run.returncode == -signal.SIGINT or (
+          run.returncode == pytest.ExitCode.INTERRUPTED and "KeyboardInterrupt" in run.stdout):
         raise KeyboardInterrupt
+      if test := journal.unfinished():
+        journal.record(test, Outcome("failed", f"the process died, with status {run.returncode}"))
       if (journal.planned(), journal.outcomes()) == before:
         raise RuntimeError(f"pytest cannot run {self.file}: {outcomes.error_line(run.stdout)}")
 
