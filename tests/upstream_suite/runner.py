@@ -66,7 +66,7 @@ class Run:
 
 def _shortcuts(work: pathlib.Path) -> dict[str, str]:
   """Most of a run is LLVM's, and most programs are the same on both sides."""
-  return {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+  return {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "PYTEST_PLUGINS": "open_cache",
           "JAX_COMPILATION_CACHE_DIR": str(work / "compiled"),
           "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
           "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1"}
