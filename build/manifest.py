@@ -50,6 +50,11 @@ class Edit:
   imports: tuple[str, ...]     # and the names that it takes from there.
   behind: tuple[Place, ...]    # The upstream code that the edit depends on.
 
+  @property
+  def area(self) -> str:
+    """The folder of its test, or the file's topic if it has no folder."""
+    return self.test.partition("::")[0].split("/")[1].removesuffix("_test.py")
+
 
 def load(path: pathlib.Path = PATH) -> list[Edit]:
   try:

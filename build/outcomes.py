@@ -70,6 +70,8 @@ def summarise(test: str, outcomes: Mapping[str, Outcome]) -> Outcome:
 def _message(details: object) -> str:
   if isinstance(details, dict):
     return (details.get("reprcrash") or {}).get("message", "").strip().partition("\n")[0]
+  if isinstance(details, list):  # A skip: its file, line and reason.
+    return str(details[-1])
   return error_line(str(details or ""))
 
 
