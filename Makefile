@@ -70,12 +70,13 @@ lint: install  ## run ruff and mypy
 	$(BIN)/mypy jax
 	MYPYPATH=build:benchmarks:tests/upstream_suite $(BIN)/mypy setup.py build/*.py jaxlib_build/*.py benchmarks/*.py examples/*.py $(filter-out %_test.py,$(wildcard tests/upstream_suite/*.py))
 
-lock: | $(STOCK)  ## record the upstream text behind each edit
+lock: | $(STOCK)  ## record the upstream text behind each edit, and write docs/edits.md
 	$(BIN)/python build/lock.py $(STOCK)
+	$(BIN)/python build/edits_page.py
 
-rebase: $(ENV) | $(STOCK)  ## report on each edit against another release: VERSION=0.12.0
+rebase: $(ENV) | $(STOCK)  ## report on each edit against another release: VERSION=0.12.0 [ONLY="numerics hypot"]
 	@test -n "$(VERSION)" || { echo "error: name the upstream release: make rebase VERSION=0.12.0" >&2; exit 1; }
-	@$(BIN)/python build/rebase.py $(STOCK) $(VERSION)
+	@$(BIN)/python build/rebase.py $(STOCK) $(VERSION) $(ONLY)
 
 pins: | $(BIN)/python  ## pin jaxlib and the GPU plugins at the base version
 	$(BIN)/python jaxlib_build/pin.py $(BASE)
