@@ -10,6 +10,7 @@ import pytest
 import assemble
 import project
 import upstream
+import wheel_writer
 from assembly import scratch
 
 pytestmark = pytest.mark.install
@@ -73,12 +74,21 @@ def test_from_the_checkout_over_stock_and_back(environment, checkout):
   assert environment.files() == stock_files
 
 
-def test_from_a_git_url(environment, checkout):
+def test_from_a_git_url_and_through_an_upgrade(environment, checkout, tmp_path):
   git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
   for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
     scratch.succeed(*git, *step, cwd=checkout)
   environment.install(f"git+{checkout.as_uri()}")
+
+  # The constraint of docs/switching.md, against a made-up later release.
+  wheel_writer.write(tmp_path / "later", "99", {},
+                     {"METADATA": b"Metadata-Version: 2.1\nName: jax\nVersion: 99\n"})
+  upgrade = ["--upgrade", "--no-deps", "--find-links", tmp_path / "later", "jax"]
+  (tmp_path / "constraints.txt").write_text(f"jax=={project.fork_version()}\n")
+  environment.install(*upgrade, "-c", tmp_path / "constraints.txt")
   assert environment.probe() == ON_FORK
+  environment.install(*upgrade)
+  assert list(environment.folder.glob("lib/*/site-packages/jax-99.dist-info"))
 
 
 @pytest.mark.parametrize("builder", [[sys.executable, "-m", "build"], [*UV, "build"]])
