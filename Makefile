@@ -15,7 +15,7 @@ STOCK := .work/stock-$(BASE)
 ENV := .venv/ready-$(BACKEND)
 COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
-.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem benchmark lint lock rebase pins clean
+.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem benchmark figures lint lock rebase pins clean
 .DELETE_ON_ERROR:
 
 help:
@@ -76,6 +76,10 @@ test-ecosystem: install $(SUITES:%=.work/sdists/%)  ## compare other libraries' 
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done
+
+figures: install  ## reproduce the README's figures; the suites too, with CHECKOUT=path
+	@for name in overhead tail density checkify; do $(MAKE) -s benchmark NAME=$$name || exit 1; done
+	@test -z "$(CHECKOUT)" || $(MAKE) -s -k test-upstream test-ecosystem
 
 lint: install  ## run ruff and mypy
 	$(BIN)/ruff check .

@@ -51,8 +51,8 @@ def run_pytest(arguments: Sequence[str], *, cwd: pathlib.Path,
 
 def python_path(*folders: pathlib.Path) -> str:
   """PYTHONPATH with `folders` in front."""
-  paths = [*folders, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
-  return os.pathsep.join(map(os.path.abspath, paths))
+  paths = [*map(str, folders), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+  return os.pathsep.join(os.path.abspath(path) for path in paths if path)
 
 
 def summarise(test: str, outcomes: Mapping[str, Outcome]) -> Outcome:

@@ -8,6 +8,15 @@ import importlib
 import importlib.util
 import pathlib
 
+RENAMED = {"VJPHiPrimitive": "HiPrim"}
+
+
+class _Absent:
+  """Can be subclassed and constructed while a file loads."""
+
+  def __init__(self, *args: object, **kwargs: object):
+    pass
+
 
 def pytest_pycollect_makemodule(module_path: pathlib.Path) -> None:
   for statement in ast.parse(module_path.read_bytes()).body:
@@ -23,4 +32,4 @@ def _provide(module_name: str, name: str) -> None:
     return
   is_submodule = hasattr(module, "__path__") and importlib.util.find_spec(f"{module_name}.{name}")
   if not (is_submodule or hasattr(module, name)):
-    setattr(module, name, None)
+    setattr(module, name, getattr(module, RENAMED.get(name, name), _Absent))

@@ -15,7 +15,7 @@ SUITE = textwrap.dedent('''\
     import jax
     from jax.names import of_another_release
     def test_same(): assert True
-    def test_broken(): assert of_another_release()
+    def test_broken(): assert of_another_release.works
     def test_crashes(): assert not jax.FORK or os.abort()
     def test_lost(): assert not jax.FORK
     def test_gained(): assert jax.FORK
