@@ -71,29 +71,31 @@ def warn(message: str) -> None:
 
 def with_fallback(stock: Callable[..., Any]) -> Callable[..., Any]:
   @functools.wraps(stock)
+  @traceback_util.api_boundary
   def _shard_map(f: Callable[..., Any], *, check_vma: bool, **kwargs: Any) -> Any:
     mapped = stock(f, check_vma=check_vma, **kwargs)
     if not check_vma:
       return mapped
-
-    @functools.wraps(mapped)
-    @traceback_util.api_boundary
-    def wrapped(*args: Any) -> Any:
-      try:
-        out, call = _record(mapped, args)
-      except (TypeError, ValueError) as error:
-        if stock_types.value or not _types_have_differed:
-          raise
-        return _run_with_stock_types(f, mapped, args, error)
-      if call.unsummed and not stock_types.value:
-        warn("Inside shard_map, a gradient in a replicated value is taken under a predicate "
-             f"that can differ between devices:{_listing(call.unsummed)}\n"
-             "It stays on its device. Stock JAX sums it, and hangs if the devices disagree. "
-             "To have the sum, make the predicate replicated with jax.lax.pmax. To say that "
-             "each device's own is meant, apply jax.lax.pcast(..., to='varying') to the value.")
-      return out
-    return wrapped
+    # No closure, since cloudpickle would have to copy the state that it refers to.
+    run = functools.partial(_run, f, mapped)
+    return functools.wraps(mapped)(traceback_util.api_boundary(run))
   return _shard_map
+
+
+def _run(f: Callable[..., Any], mapped: Callable[..., Any], *args: Any) -> Any:
+  try:
+    out, call = _record(mapped, args)
+  except (TypeError, ValueError) as error:
+    if stock_types.value or not _types_have_differed:
+      raise
+    return _run_with_stock_types(f, mapped, args, error)
+  if call.unsummed and not stock_types.value:
+    warn("Inside shard_map, a gradient in a replicated value is taken under a predicate "
+         f"that can differ between devices:{_listing(call.unsummed)}\n"
+         "It stays on its device. Stock JAX sums it, and hangs if the devices disagree. "
+         "To have the sum, make the predicate replicated with jax.lax.pmax. To say that "
+         "each device's own is meant, apply jax.lax.pcast(..., to='varying') to the value.")
+  return out
 
 
 def _record(mapped: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, _Call]:
