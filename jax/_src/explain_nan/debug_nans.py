@@ -25,3 +25,8 @@ def with_note(stock: Callable[..., Any]) -> Callable[..., Any]:
         error.add_note(_NOTE)
       raise
   return check
+
+
+def with_filtered_note(stock: Callable[..., Any]) -> Callable[..., Any]:
+  """For a function that filters its tracebacks, which must lose the wrapper's frame too."""
+  return traceback_util.api_boundary(with_note(stock))

@@ -112,6 +112,7 @@ def in_backward_rules(stock: Function) -> Function:
 
 def in_linear_transpose(stock: Function) -> Function:
   @functools.wraps(stock)
+  @traceback_util.api_boundary
   def linear_transpose(*args: Any, **kwargs: Any) -> Any:
     transposed = stock(*args, **kwargs)
     return tree_util.Partial(_pull_back, transposed) if strong_zeros.value else transposed

@@ -67,6 +67,7 @@ def _per_device(solver: Function, f: Function, x: Any) -> Any:
 
 def promoting_custom_root(stock: Function) -> Function:
   @functools.wraps(stock)
+  @traceback_util.api_boundary
   def custom_root(f: Function, initial_guess: Any, solve: Function, tangent_solve: Function,
                   has_aux: bool = False) -> Any:
     if not casts.automatic():
@@ -87,6 +88,7 @@ def promoting_custom_root(stock: Function) -> Function:
 
 def promoting_linear_solve(stock: Function) -> Function:
   @functools.wraps(stock)
+  @traceback_util.api_boundary
   def custom_linear_solve(matvec: Function, b: Any, solve: Function,
                           transpose_solve: Function | None = None, symmetric: bool = False,
                           has_aux: bool = False) -> Any:
