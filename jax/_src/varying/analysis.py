@@ -25,8 +25,7 @@ _FIXED_TYPES = {"call_hi_primitive", "call_hi_primitive_linearized", "custom_lin
 def output_axes(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> list[Axes]:
   """The axes of the outputs, when the inputs vary over `inputs`."""
   outputs = [casts.of_type(aval) for aval in jaxpr.out_avals]
-  gained = casts.union(axes - casts.of_type(aval) for axes, aval in zip(inputs, jaxpr.in_avals))
-  for axis in gained:
+  for axis in _gained(jaxpr, inputs):
     hits = _through(jaxpr, axis, [int(axis in axes) for axes in inputs])
     outputs = [axes | {axis} if hit else axes for axes, hit in zip(outputs, hits)]
   return outputs
@@ -40,11 +39,19 @@ def carry_axes(body: core.Jaxpr, consts: Sequence[Axes], carry: Sequence[Axes],
   An axis that `test`, the predicate, gains goes to every carry that moves.
   """
   carry = [axes | casts.of_type(aval) for axes, aval in zip(carry, body.out_avals)]
-  for axis in casts.union([*consts, *carry, *xs, *test_consts]):
+  gained = _gained(body, [*consts, *carry, *xs])
+  if test:
+    gained |= _gained(test, [*test_consts, *carry])
+  for axis in gained:
     has = lambda group, axis=axis: [int(axis in axes) for axes in group]
     hits = _settle(body, axis, has(consts), has(carry), has(xs), test, has(test_consts))
     carry = [axes | {axis} if hit else axes for axes, hit in zip(carry, hits)]
   return carry
+
+
+def _gained(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> Axes:
+  """The axes that some input has, and was not traced with. No other can spread."""
+  return casts.union(axes - casts.of_type(aval) for axes, aval in zip(inputs, jaxpr.in_avals))
 
 
 def moving_carries(body: core.Jaxpr) -> list[bool]:

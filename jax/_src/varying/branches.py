@@ -60,12 +60,15 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
   api_util.check_no_transformed_refs_args(lambda: debugs[0], args.vals)
   avals = args.map(core.typeof)
   branches = [traced.trace(fun, avals, debug) for fun, debug in zip(funs, debugs)]
+  varying, given = casts.of(predicate), [branch.output_axes for branch in branches]
+  if not varying and given.count(given[0]) == len(given):
+    return stock(funs, operands)  # Well typed as it is.
   if len({branch.outputs.tree for branch in branches}) > 1:
     return stock(funs, operands)  # It has the error message.
 
   jaxprs = [branch.jaxpr for branch in branches]
-  outputs = [casts.union(each) for each in zip(*(branch.output_axes for branch in branches))]
-  if not (varying := casts.of(predicate)):
+  outputs = [casts.union(each) for each in zip(*given)]
+  if not varying:
     return stock([branch.at(list(map(casts.of, args)), outputs) for branch in branches], operands)
 
   forwarded = _forwarded(branches, list(args))

@@ -44,7 +44,6 @@ def _promote_scan(f: Function, init: Any, xs: Any, length: int | None) -> tuple[
   api_util.check_no_transformed_refs_args(lambda: debug, [*carry, *flat_xs])
   steps = loops._infer_scan_length(list(flat_xs), list(map(core.typeof, flat_xs)), length)
   x_avals = flat_xs.map(lambda rows: core.mapped_leading_aval(steps, core.typeof(rows)))
-  x_axes = list(map(casts.of_type, x_avals))
 
   while True:
     body = traced.trace(f, ft.pack(((carry.map(core.typeof), x_avals), {})), debug)
@@ -54,7 +53,11 @@ def _promote_scan(f: Function, init: Any, xs: Any, length: int | None) -> tuple[
     if strengthened := _strengthen(carry, parts[0]):
       carry = strengthened
       continue
-    axes = analysis.carry_axes(body.jaxpr, body.const_axes, list(map(casts.of, carry)), x_axes)
+    if (given := list(map(casts.of, carry))) == body.output_axes[:len(given)]:
+      return f, carry.unflatten()  # Well typed as it is.
+
+    x_axes = list(map(casts.of_type, x_avals))
+    axes = analysis.carry_axes(body.jaxpr, body.const_axes, given, x_axes)
     gained = _gained(carry, axes)
     carry = carry.map2(axes, casts.vary)
     if not (gained and analysis.must_retrace(gained, body.jaxpr)):
@@ -96,10 +99,12 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     if strengthened := _strengthen(carry, body.outputs):
       carry = strengthened
       continue
+    if (given := list(map(casts.of, carry))) == body.output_axes and not any(test.output_axes):
+      return cond_fun, body_fun, carry.unflatten()  # Well typed as it is.
 
     settle = functools.partial(analysis.carry_axes, body.jaxpr, body.const_axes,
                                test=test.jaxpr, test_consts=test.const_axes)
-    axes = settle(list(map(casts.of, carry)))
+    axes = settle(given)
     # If the body alone promotes nothing, stock accepts this trace, so it is kept.
     may_retrace = bool(_gained(carry, axes))
     promoted |= may_retrace
