@@ -40,17 +40,18 @@ def promoting_scan(stock: Function) -> Function:
 
 def _promote_scan(f: Function, init: Any, xs: Any, length: int | None) -> tuple[Function, Any]:
   debug = api_util.debug_info("scan", f, (init, xs), {})
-  carry, flat_xs = ft.flatten(init), ft.flatten(xs)
-  api_util.check_no_transformed_refs_args(lambda: debug, [*carry, *flat_xs])
-  steps = loops._infer_scan_length(list(flat_xs), list(map(core.typeof, flat_xs)), length)
-  x_avals = flat_xs.map(lambda rows: core.mapped_leading_aval(steps, core.typeof(rows)))
+  carry, (leaves, tree) = ft.flatten(init), tree_util.tracing_registry.flatten(xs)
+  api_util.check_no_transformed_refs_args(lambda: debug, [*carry, *leaves])
+  types = list(map(core.typeof, leaves))
+  steps = loops._infer_scan_length(leaves, types, length)
+  x_avals = ft.FTPyTree([core.mapped_leading_aval(steps, aval) for aval in types], tree)
 
   while True:
     body = traced.trace(f, ft.pack(((carry.map(core.typeof), x_avals), {})), debug)
     parts = body.outputs.unpack() if body.outputs.unpackable else ()
     if len(parts) != 2 or len(parts[0]) != len(carry):
       return f, init
-    if strengthened := _strengthen(carry, parts[0]):
+    if strengthened := _strengthen(carry, body.jaxpr.out_avals):
       carry = strengthened
       continue
     if (given := list(map(casts.of, carry))) == body.output_axes[:len(given)]:
@@ -96,7 +97,7 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     body = traced.trace(body_fun, avals, body_debug)
     if len(test.outputs) != 1 or len(body.outputs) != len(carry):
       return cond_fun, body_fun, init
-    if strengthened := _strengthen(carry, body.outputs):
+    if strengthened := _strengthen(carry, body.jaxpr.out_avals):
       carry = strengthened
       continue
     if (given := list(map(casts.of, carry))) == body.output_axes and not any(test.output_axes):
@@ -132,7 +133,7 @@ def _gained(carry: ft.FlatTree, axes: Sequence[Axes]) -> Axes:
                      for aval, each in zip(avals, axes) if isinstance(aval, core.ShapedArray))
 
 
-def _strengthen(carry: ft.FlatTree, outputs: ft.FlatTree) -> ft.FlatTree | None:
+def _strengthen(carry: ft.FlatTree, outputs: Sequence[Any]) -> ft.FlatTree | None:
   """Gives weakly typed carries the body's dtypes, as stock does. None if all have them."""
   def convert(x: Any, output: Any) -> Any:
     aval = core.typeof(x)
@@ -140,7 +141,7 @@ def _strengthen(carry: ft.FlatTree, outputs: ft.FlatTree) -> ft.FlatTree | None:
       return loops._promote_weak_typed_input(x, aval, output)[0]
     return x
 
-  converted = carry.map2(list(outputs), convert)
+  converted = list(map(convert, carry, outputs))
   changed = any(new is not old and core.typeof(new) != core.typeof(old)
                 for new, old in zip(converted, carry))
-  return converted if changed else None
+  return carry.update(converted) if changed else None

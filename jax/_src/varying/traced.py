@@ -29,7 +29,7 @@ class Traced:
 
   @property
   def output_axes(self) -> list[Axes]:
-    return list(map(casts.of_type, self.outputs))
+    return list(map(casts.of_type, self.jaxpr.out_avals))
 
   def at(self, inputs: Sequence[Axes], outputs: Sequence[Axes],
          local: Axes = NO_AXES) -> Callable[..., Any]:
