@@ -6,17 +6,16 @@ Reverse mode needs few hooks of its own: it transposes twins, which gives twins.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jax._src import core, frameless, traceback_util, tree_util, util
 from jax._src import linear_util as lu
+from jax._src.frameless import Function
 from jax._src.strong_zeros import tracking
 from jax._src.strong_zeros.flag import strong_zeros
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def is_call(params: Mapping[str, Any]) -> bool:

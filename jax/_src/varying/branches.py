@@ -16,12 +16,11 @@ from typing import Any
 
 from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
+from jax._src.frameless import Function
 from jax._src.interpreters import partial_eval as pe
 from jax._src.varying import analysis, casts, fallback, retype, traced
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def promoting_cond(stock: Function) -> Function:

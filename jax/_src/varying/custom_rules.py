@@ -9,19 +9,18 @@ unless the rule has done it.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jax._src import config, core, traceback_util, tree_util
 from jax._src import flattree as ft
 from jax._src import linear_util as lu
+from jax._src.frameless import Function
 from jax._src.interpreters import partial_eval as pe
 from jax._src.varying import analysis, casts, derivatives, erasure, fallback, retype
 from jax._src.varying.casts import Axes
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def conforming_custom_jvp(stock: Function) -> Function:

@@ -10,17 +10,16 @@ through the linear map on each device.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jax._src import ad_util, core, dtypes, frameless, traceback_util, tree_util
 from jax._src import flattree as ft
+from jax._src.frameless import Function
 from jax._src.varying import casts, fallback, retype
 from jax._src.varying.casts import Axes
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def _is_zero(x: Any) -> bool:

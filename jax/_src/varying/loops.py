@@ -12,19 +12,18 @@ difference. Whatever is malformed goes on to stock, which has the error messages
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
+from jax._src.frameless import Function
 from jax._src.lax import lax
 from jax._src.lax.control_flow import loops
 from jax._src.varying import analysis, casts, fallback, traced
 from jax._src.varying.casts import Axes
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def promoting_scan(stock: Function) -> Function:

@@ -8,15 +8,13 @@ Stock types these as replicated, so the cotangent of `w` is never summed in
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from jax._src import core, traceback_util, tree_util
+from jax._src.frameless import Function
 from jax._src.varying import casts, fallback
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def _like_operands(name: str, results: Any, operands: Any) -> Any:

@@ -12,16 +12,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from jax._src import api_util, core, mesh, traceback_util, tree_util
 from jax._src import flattree as ft
+from jax._src.frameless import Function
 from jax._src.varying import analysis, casts, erasure, fallback, retype, traced
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def _trace(f: Function, *args: Any) -> traced.Traced:
