@@ -1,0 +1,70 @@
+"""Describes every public name of JAX, as far as a program can depend on it."""
+
+import importlib
+import inspect
+import pathlib
+import pickle
+import re
+import warnings
+
+import jax
+
+
+def modules():
+  root = pathlib.Path(jax.__file__).parent
+  for path in sorted(root.rglob("*.py")):
+    parts = [part for part in path.relative_to(root).with_suffix("").parts if part != "__init__"]
+    if not any(part.startswith("_") for part in parts):
+      yield ".".join(["jax", *parts])
+
+
+def describe_all():
+  found, loaded = {}, []
+  with warnings.catch_warnings(action="ignore"):
+    for name in modules():
+      try:
+        loaded.append(importlib.import_module(name))
+      except ImportError as error:  # It needs an optional package.
+        found[name] = {"kind": f"needs {error.name}"}
+    for module in loaded:
+      for name, value in _members(module):
+        found[f"{module.__name__}.{name}"] = _describe(value)
+        if inspect.isclass(value) and value.__module__.partition(".")[0] == "jax":
+          found |= {f"{module.__name__}.{name}.{member}": _describe(method)
+                    for member, method in _members(value)}
+  return found | {f"jax.config.{name}": {"default": repr(value)}
+                  for name, value in jax.config.values.items()}
+
+
+def _members(owner):
+  return [(name, getattr(owner, name, None)) for name in dir(owner)
+          if not name.startswith("_") or name in ("__init__", "__call__")]
+
+
+def _describe(value):
+  facts = {"kind": type(value).__name__}
+  if callable(value):
+    facts |= {name: getattr(value, name, None) for name in ("__name__", "__module__")}
+    facts |= {"signature": _signature(value), "documented": bool(value.__doc__),
+              "pickled by name": _is_pickled_by_name(value),
+              "attributes": [name for name in dir(value) if not name.startswith("_")]}
+  return facts
+
+
+def _signature(f):
+  try:
+    parameters = inspect.signature(f).parameters.values()
+  except (TypeError, ValueError):
+    return None
+  return [(p.name, p.kind.name, re.sub(r" at 0x\w+", "", _show(p.default))) for p in parameters]
+
+
+def _show(default):
+  return repr(sorted(map(repr, default)) if isinstance(default, frozenset) else default)
+
+
+def _is_pickled_by_name(value):
+  try:
+    return pickle.loads(pickle.dumps(value)) is value
+  except (pickle.PicklingError, AttributeError, TypeError):
+    return False

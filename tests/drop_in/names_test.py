@@ -1,0 +1,61 @@
+"""Every public name of stock is in the fork, and is the same kind of thing."""
+
+# What each distribution gains.
+METHODS = {
+    "bernoulli": "isf logcdf logsf sf",
+    "beta": "isf ppf",
+    "betabinom": "cdf isf logcdf logsf ppf sf",
+    "binom": "cdf isf logcdf logsf ppf sf",
+    "chi2": "isf ppf",
+    "expon": "isf",
+    "gamma": "isf ppf",
+    "gennorm": "isf logcdf logsf ppf sf",
+    "geom": "cdf isf logcdf logsf ppf sf",
+    "gumbel_l": "isf",
+    "gumbel_r": "isf",
+    "laplace": "isf logcdf logsf ppf sf",
+    "logistic": "logcdf logsf",
+    "nbinom": "cdf isf logcdf logsf ppf sf",
+    "pareto": "isf",
+    "poisson": "isf logcdf logsf ppf sf",
+    "t": "cdf isf logcdf logsf ppf sf",
+    "truncnorm": "isf ppf",
+    "uniform": "isf logcdf logsf sf",
+    "vonmises": "cdf isf logcdf logsf ppf sf",
+    "wrapcauchy": "cdf isf logcdf logsf ppf sf",
+}
+ADDITIONS = {
+    "jax": "strong_zeros",
+    "jax.config": "jax_strong_zeros",
+    "jax.debug": "explain_nan",
+    "jax.experimental.checkify": "cast_checks inf_checks overflow_checks strict_checks",
+    "jax.scipy.special": "betaincinv log_betainc log_gammainc log_gammaincc",
+    **{f"jax.scipy.stats.{name}": methods for name, methods in METHODS.items()},
+}
+DIFFERENCES = {
+    # Only the public names are wrapped, so pickle has to find them in `jax.lax`.
+    **{f"jax.lax.{name}": {"__module__"} for name in (
+        "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
+        "scatter_mul", "scatter_sub")},
+    # Functions that call a `custom_jvp`, where stock exports the `custom_jvp` itself.
+    **{f"jax.scipy.special.{name}": {"kind", "attributes", "pickled by name"}
+       for name in ("poch", "xlog1py", "xlogy")},
+}
+
+
+def test_no_name_is_lost(sides):
+  stock, fork = sides
+  assert stock.names.keys() - fork.names.keys() == set()
+
+
+def test_only_the_listed_names_are_added(sides):
+  stock, fork = sides
+  assert fork.names.keys() - stock.names.keys() == {
+      f"{module}.{name}" for module, names in ADDITIONS.items() for name in names.split()}
+
+
+def test_signatures_and_kinds_are_stocks(sides):
+  stock, fork = sides
+  differences = {name: {fact for fact in facts if fork.names[name].get(fact) != facts[fact]}
+                 for name, facts in stock.names.items()}
+  assert {name: facts for name, facts in differences.items() if facts} == DIFFERENCES
