@@ -42,7 +42,7 @@ def _members(owner):
 
 
 def _describe(value):
-  facts = {"kind": type(value).__name__}
+  facts = {"kind": "custom_jvp" if isinstance(value, jax.custom_jvp) else type(value).__name__}
   if callable(value):
     facts |= {name: getattr(value, name, None) for name in ("__name__", "__module__")}
     facts |= {"signature": _signature(value), "documented": bool(value.__doc__),

@@ -1,5 +1,9 @@
 """Every public name of stock is in the fork, and is the same kind of thing."""
 
+import jax
+import pytest
+from jax.scipy import special
+
 # What each distribution gains.
 METHODS = {
     "bernoulli": "isf logcdf logsf sf",
@@ -37,9 +41,9 @@ DIFFERENCES = {
     **{f"jax.lax.{name}": {"__module__"} for name in (
         "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
         "scatter_mul", "scatter_sub")},
-    # Functions that call a `custom_jvp`, where stock exports the `custom_jvp` itself.
-    **{f"jax.scipy.special.{name}": {"kind", "attributes", "pickled by name"}
-       for name in ("poch", "xlog1py", "xlogy")},
+    # Stock cannot pickle these.
+    **{f"jax.scipy.special.{name}": {"pickled by name"}
+       for name in ("poch", "xlog1py", "xlogy", "zeta")},
 }
 
 
@@ -59,3 +63,12 @@ def test_signatures_and_kinds_are_stocks(sides):
   differences = {name: {fact for fact in facts if fork.names[name].get(fact) != facts[fact]}
                  for name, facts in stock.names.items()}
   assert {name: facts for name, facts in differences.items() if facts} == DIFFERENCES
+
+
+@pytest.mark.parametrize("name", ["poch", "xlog1py", "xlogy", "zeta"])
+def test_rule_of_a_guarded_custom_jvp_can_be_replaced(name, monkeypatch):
+  f = getattr(special, name)
+  value = f(2., 3.)
+  monkeypatch.setattr(f, "jvp", f.jvp)  # Restores it afterwards.
+  f.defjvp(lambda args, tangents: (f(*args), 7 * tangents[1]))
+  assert jax.value_and_grad(f, 1)(2., 3.) == (value, 7)

@@ -16,7 +16,7 @@ from jax._src.scipy import special
 from jax._src.scipy.kernels import stirling
 from jax._src.scipy.kernels.elementary import LOG_2PI, by_precision, exp
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise, public, with_value
-from jax._src.scipy.special_guards.wrapping import in_place_of
+from jax._src.scipy.special_guards.wrapping import Redefinable, in_place_of
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
@@ -71,7 +71,7 @@ def guard_zeta(stock: Formula) -> Formula:
   def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
     return stock(x) if q is None else formula(*promote_args_inexact("zeta", x, q))
 
-  return zeta
+  return Redefinable(zeta)
 
 
 def guard_digamma(stock: Formula) -> Formula:
@@ -177,7 +177,7 @@ def guard_poch(stock: Formula) -> Formula:
     undefined = ~(finite | has_limit | (m == 0))
     return nan_where(undefined, jnp.where(finite, result, limit))
 
-  return in_place_of(stock, pointwise(poch), strong=True)
+  return Redefinable(in_place_of(stock, pointwise(poch), strong=True))
 
 
 def reflecting_loggamma(stock: Formula) -> Formula:

@@ -34,3 +34,16 @@ def with_stock_rule(stock: custom_jvp[Any], fun: Callable[..., Any]) -> custom_j
   guarded = custom_jvp(functools.wraps(stock.fun)(fun), nondiff_argnums=stock.nondiff_argnums)
   guarded.defjvp(stock.jvp, symbolic_zeros=stock.symbolic_zeros)  # type: ignore[arg-type]
   return guarded
+
+
+class Redefinable(custom_jvp[Array]):
+  """For a name that is a `custom_jvp` on stock, where a program may call its `defjvp`.
+
+  Until then it is just `fun`, which has derivatives of its own.
+  """
+
+  def __call__(self, *args: Any, **kwargs: Any) -> Array:
+    return super().__call__(*args, **kwargs) if self.jvp else self.fun(*args, **kwargs)
+
+  def __reduce__(self) -> str:
+    return self.fun.__qualname__  # Pickled by name, as a function is.

@@ -18,6 +18,7 @@ from jax._src import numpy as jnp
 from jax._src.ad_util import SymbolicZero
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.numpy.util import promote_args_inexact
+from jax._src.scipy.special_guards.wrapping import Redefinable
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
@@ -57,7 +58,7 @@ def _guard(original: Callable[..., Array], log: Callable[[Array], Array],
     weak = dtypes.is_weakly_typed(x) and dtypes.is_weakly_typed(y)
     return lax.lax._convert_element_type(guarded(x, y), x.dtype, weak_type=weak)
 
-  return promoted
+  return Redefinable(promoted)
 
 
 @functools.partial(custom_jvp, nondiff_argnums=(0,))
