@@ -16,12 +16,11 @@ from typing import Any
 
 from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
+from jax._src.frameless import Function
 from jax._src.interpreters import partial_eval as pe
 from jax._src.varying import analysis, casts, fallback, retype, traced
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def promoting_cond(stock: Function) -> Function:
@@ -60,12 +59,15 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
   api_util.check_no_transformed_refs_args(lambda: debugs[0], args.vals)
   avals = args.map(core.typeof)
   branches = [traced.trace(fun, avals, debug) for fun, debug in zip(funs, debugs)]
+  varying, given = casts.of(predicate), [branch.output_axes for branch in branches]
+  if not varying and given.count(given[0]) == len(given):
+    return stock(funs, operands)  # Well typed as it is.
   if len({branch.outputs.tree for branch in branches}) > 1:
     return stock(funs, operands)  # It has the error message.
 
   jaxprs = [branch.jaxpr for branch in branches]
-  outputs = [casts.union(each) for each in zip(*(branch.output_axes for branch in branches))]
-  if not (varying := casts.of(predicate)):
+  outputs = [casts.union(each) for each in zip(*given)]
+  if not varying:
     return stock([branch.at(list(map(casts.of, args)), outputs) for branch in branches], operands)
 
   forwarded = _forwarded(branches, list(args))

@@ -12,19 +12,18 @@ difference. Whatever is malformed goes on to stock, which has the error messages
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
+from jax._src.frameless import Function
 from jax._src.lax import lax
 from jax._src.lax.control_flow import loops
 from jax._src.varying import analysis, casts, fallback, traced
 from jax._src.varying.casts import Axes
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def promoting_scan(stock: Function) -> Function:
@@ -40,21 +39,25 @@ def promoting_scan(stock: Function) -> Function:
 
 def _promote_scan(f: Function, init: Any, xs: Any, length: int | None) -> tuple[Function, Any]:
   debug = api_util.debug_info("scan", f, (init, xs), {})
-  carry, flat_xs = ft.flatten(init), ft.flatten(xs)
-  api_util.check_no_transformed_refs_args(lambda: debug, [*carry, *flat_xs])
-  steps = loops._infer_scan_length(list(flat_xs), list(map(core.typeof, flat_xs)), length)
-  x_avals = flat_xs.map(lambda rows: core.mapped_leading_aval(steps, core.typeof(rows)))
-  x_axes = list(map(casts.of_type, x_avals))
+  carry, (leaves, tree) = ft.flatten(init), tree_util.tracing_registry.flatten(xs)
+  api_util.check_no_transformed_refs_args(lambda: debug, [*carry, *leaves])
+  types = list(map(core.typeof, leaves))
+  steps = loops._infer_scan_length(leaves, types, length)
+  x_avals = ft.FTPyTree([core.mapped_leading_aval(steps, aval) for aval in types], tree)
 
   while True:
     body = traced.trace(f, ft.pack(((carry.map(core.typeof), x_avals), {})), debug)
     parts = body.outputs.unpack() if body.outputs.unpackable else ()
     if len(parts) != 2 or len(parts[0]) != len(carry):
       return f, init
-    if strengthened := _strengthen(carry, parts[0]):
+    if strengthened := _strengthen(carry, body.jaxpr.out_avals):
       carry = strengthened
       continue
-    axes = analysis.carry_axes(body.jaxpr, body.const_axes, list(map(casts.of, carry)), x_axes)
+    if (given := list(map(casts.of, carry))) == body.output_axes[:len(given)]:
+      return f, carry.unflatten()  # Well typed as it is.
+
+    x_axes = list(map(casts.of_type, x_avals))
+    axes = analysis.carry_axes(body.jaxpr, body.const_axes, given, x_axes)
     gained = _gained(carry, axes)
     carry = carry.map2(axes, casts.vary)
     if not (gained and analysis.must_retrace(gained, body.jaxpr)):
@@ -93,13 +96,15 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     body = traced.trace(body_fun, avals, body_debug)
     if len(test.outputs) != 1 or len(body.outputs) != len(carry):
       return cond_fun, body_fun, init
-    if strengthened := _strengthen(carry, body.outputs):
+    if strengthened := _strengthen(carry, body.jaxpr.out_avals):
       carry = strengthened
       continue
+    if (given := list(map(casts.of, carry))) == body.output_axes and not any(test.output_axes):
+      return cond_fun, body_fun, carry.unflatten()  # Well typed as it is.
 
     settle = functools.partial(analysis.carry_axes, body.jaxpr, body.const_axes,
                                test=test.jaxpr, test_consts=test.const_axes)
-    axes = settle(list(map(casts.of, carry)))
+    axes = settle(given)
     # If the body alone promotes nothing, stock accepts this trace, so it is kept.
     may_retrace = bool(_gained(carry, axes))
     promoted |= may_retrace
@@ -127,7 +132,7 @@ def _gained(carry: ft.FlatTree, axes: Sequence[Axes]) -> Axes:
                      for aval, each in zip(avals, axes) if isinstance(aval, core.ShapedArray))
 
 
-def _strengthen(carry: ft.FlatTree, outputs: ft.FlatTree) -> ft.FlatTree | None:
+def _strengthen(carry: ft.FlatTree, outputs: Sequence[Any]) -> ft.FlatTree | None:
   """Gives weakly typed carries the body's dtypes, as stock does. None if all have them."""
   def convert(x: Any, output: Any) -> Any:
     aval = core.typeof(x)
@@ -135,7 +140,7 @@ def _strengthen(carry: ft.FlatTree, outputs: ft.FlatTree) -> ft.FlatTree | None:
       return loops._promote_weak_typed_input(x, aval, output)[0]
     return x
 
-  converted = carry.map2(list(outputs), convert)
+  converted = list(map(convert, carry, outputs))
   changed = any(new is not old and core.typeof(new) != core.typeof(old)
                 for new, old in zip(converted, carry))
-  return converted if changed else None
+  return carry.update(converted) if changed else None

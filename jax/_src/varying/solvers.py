@@ -12,16 +12,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from jax._src import api_util, core, mesh, traceback_util, tree_util
 from jax._src import flattree as ft
+from jax._src.frameless import Function
 from jax._src.varying import analysis, casts, erasure, fallback, retype, traced
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def _trace(f: Function, *args: Any) -> traced.Traced:
@@ -67,6 +65,7 @@ def _per_device(solver: Function, f: Function, x: Any) -> Any:
 
 def promoting_custom_root(stock: Function) -> Function:
   @functools.wraps(stock)
+  @traceback_util.api_boundary
   def custom_root(f: Function, initial_guess: Any, solve: Function, tangent_solve: Function,
                   has_aux: bool = False) -> Any:
     if not casts.automatic():
@@ -87,6 +86,7 @@ def promoting_custom_root(stock: Function) -> Function:
 
 def promoting_linear_solve(stock: Function) -> Function:
   @functools.wraps(stock)
+  @traceback_util.api_boundary
   def custom_linear_solve(matvec: Function, b: Any, solve: Function,
                           transpose_solve: Function | None = None, symmetric: bool = False,
                           has_aux: bool = False) -> Any:
