@@ -17,6 +17,8 @@ COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs
 
 .PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem benchmark figures lint lock rebase pins clean
 .DELETE_ON_ERROR:
+# Without bytecode, each of the many processes that import JAX would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
