@@ -19,7 +19,7 @@ def _check_divisor(ctx: interpreter.Context, error: checkify.Error, enabled: Ena
   if (checkify.DivisionByZeroError not in enabled or not probes.is_kind(divisor, np.number)
       or flow.Facts.NONZERO in ctx.flow.facts(divisor)):
     return error
-  zeros = lax.eq(divisor, probes.zero(divisor))
+  zeros = lax.eq(divisor, probes.scalar(divisor, 0))
   failed = probes.any_of(zeros if where is None else lax.bitwise_and(zeros, where))
   return errors.assert_func(ctx, error, failed,
                             checkify.DivisionByZeroError(checkify.get_traceback()))
@@ -39,5 +39,5 @@ def check(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled,
     base, exponent = operands
     if probes.is_kind(exponent, np.complexfloating):
       exponent = lax.real(exponent)
-    return _check_divisor(ctx, error, enabled, base, lax.lt(exponent, probes.zero(exponent)))
+    return _check_divisor(ctx, error, enabled, base, lax.lt(exponent, probes.scalar(exponent, 0)))
   return error

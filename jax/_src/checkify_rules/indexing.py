@@ -49,8 +49,8 @@ class _Windows:
     limits = dtypes.iinfo(dtype)  # A narrow index type may not hold the size of the axis.
     if last < limits.min:
       return lax.full_like(self.starts, True, bool)
-    return lax.bitwise_or(lax.lt(self.starts, np.array(max(first, limits.min), dtype)),
-                          lax.gt(self.starts, np.array(min(last, limits.max), dtype)))
+    return lax.bitwise_or(lax.lt(self.starts, probes.scalar(self.starts, max(first, limits.min))),
+                          lax.gt(self.starts, probes.scalar(self.starts, min(last, limits.max))))
 
 
 def _is_checked(enabled: Enabled) -> bool:

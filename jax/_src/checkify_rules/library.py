@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import checkify, core, dtypes, traceback_util, util
+from jax._src import checkify, config, core, dtypes, traceback_util, util
 from jax._src import numpy as jnp
 from jax._src.checkify_rules import errors, flow, interpreter, probes, strict
 from jax._src.checkify_rules.errors import Enabled
@@ -84,7 +84,10 @@ def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -
     if (name in _ESTIMATES and strict.IntegerOverflowError in enabled
         and jaxpr.debug_info.arg_names == ("x1", "x2")
         and [probes.is_kind(y, np.signedinteger) for y in outs] == [True]):
-      error = strict.check_against(ctx, error, name, outs[0], _ESTIMATES[name](*args))
+      # The function may have been traced under laxer settings than these.
+      with (config.numpy_dtype_promotion("standard"), config.numpy_rank_promotion("allow"),
+            config.enable_x64(jaxpr.out_avals[0].dtype == np.int64)):
+        error = strict.check_against(ctx, error, name, outs[0], _ESTIMATES[name](*args))
     floats = probes.inexact(outs)
     # A screening reads only the results, and leaves the exact checks as dead code.
     shown = {effect: _shows(effect.error_type, floats) if floats else np.False_

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jax._src import api, core, traceback_util
+from jax._src import api, traceback_util
 from jax._src.checkify_rules import probes, tracing
 from jax._src.lax import lax
 from jax._src.typing import Array
@@ -58,10 +58,10 @@ def without_idle_products(stock: Function) -> Function:
     from jax._src.numpy import util  # It imports this module.
 
     where = util._where
-    zero, one = (np.array(n, core.typeof(exponent).dtype) for n in (0, 1))
+    zero, one = (probes.scalar(exponent, n) for n in (0, 1))
     ones = lax.full_like(base, 1)
     result = where(lax.bitwise_and(lax.eq(base, zero), lax.ne(exponent, zero)), base, ones)
-    bits = lax.bitwise_and(exponent, np.array(63, zero.dtype))  # Stock reads only these.
+    bits = lax.bitwise_and(exponent, probes.scalar(exponent, 63))  # Stock reads only these.
     for _ in range(6):
       result = lax.mul(result, where(lax.bitwise_and(bits, one), base, ones))
       bits = lax.shift_right_logical(bits, one)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import ad_util, core, dtypes, effects, flattree, pjit, traceback_util, util
+from jax._src import ad_util, core, dtypes, effects, flattree, literals, pjit, traceback_util, util
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.typing import Array
@@ -41,8 +41,9 @@ def constant(x: Any) -> np.ndarray | None:
   return np.asarray(x, core.typeof(x).dtype)
 
 
-def zero(x: Any) -> np.ndarray:
-  return np.zeros((), core.typeof(x).dtype)
+def scalar(x: Any, value: Any) -> np.ndarray:
+  """A constant of the dtype of `x`, which may have 64 bits even if jax_enable_x64 is off."""
+  return literals.TypedNdArray(np.array(value, core.typeof(x).dtype))
 
 
 def zeros(aval: Any) -> Any:

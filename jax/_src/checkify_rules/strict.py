@@ -102,15 +102,14 @@ def _does_not_fit(x: Any, dtype: np.dtype) -> Any:
   limits, source = dtypes.iinfo(dtype), core.typeof(x).dtype
   if probes.is_kind(x, np.integer):
     own = dtypes.iinfo(source)
-    tests = [compare(x, np.array(limit, source))
+    tests = [compare(x, probes.scalar(x, limit))
              for compare, limit in ((lax.lt, limits.min), (lax.gt, limits.max))
              if own.min < limit < own.max]
     return probes.either(tests) if tests else None
   # A cast truncates. The bounds are 0 or powers of two, and so exact in a wide type.
-  wide = np.dtype(np.float64 if source == np.float64 else np.float32)
-  x = lax.convert_element_type(x, wide)
-  return lax.bitwise_not(lax.bitwise_and(lax.ge(lax.ceil(x), np.array(limits.min, wide)),
-                                         lax.lt(x, np.array(limits.max + 1., wide))))
+  x = x if source == np.float64 else to_float(x)
+  return lax.bitwise_not(lax.bitwise_and(lax.ge(lax.ceil(x), probes.scalar(x, limits.min)),
+                                         lax.lt(x, probes.scalar(x, limits.max + 1.))))
 
 
 def check_cast(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled, x: Any,
@@ -162,7 +161,7 @@ def check_overflow(ctx: interpreter.Context, error: checkify.Error, enabled: Ena
     return error
   if primitive is lax.div_p:  # A zero divisor is another error.
     x, y = operands
-    operands = [x, lax.select(lax.eq(y, probes.zero(y)), lax.full_like(y, 1), y)]
+    operands = [x, lax.select(lax.eq(y, probes.scalar(y, 0)), lax.full_like(y, 1), y)]
     out = lax.div(*operands)
   if primitive.name.startswith("scatter"):
     x, indices, updates = operands
