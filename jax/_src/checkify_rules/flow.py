@@ -26,7 +26,7 @@ from jax._src.checkify_rules import probes
 class Facts(enum.Flag):
   NONE = 0
   CLEAN = enum.auto()  # If it holds a NaN, an earlier check has failed.
-  MASK = enum.auto()  # It was made from booleans. XLA turns a product with it into a select.
+  MASK = enum.auto()  # It may be made from booleans, and then XLA turns a product into a select.
   NONNEGATIVE = enum.auto()
   NONZERO = enum.auto()
 

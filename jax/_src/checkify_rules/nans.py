@@ -127,11 +127,21 @@ def _sign_facts(ctx: Context, primitive: core.Primitive, operands: Sequence[Any]
 
 def _carried(ctx: Context, primitive: core.Primitive, operands: Sequence[Any],
              params: dict[str, Any]) -> list[Any]:
-  if primitive not in CARRIERS or params.get("y") == 0 or (
-      primitive in (lax.mul_p, lax.dot_general_p)
-      and any(Facts.MASK in ctx.flow.facts(x) or probes.is_kind(x, np.bool_) for x in operands)):
+  if primitive not in CARRIERS or params.get("y") == 0:
     return []
+  if primitive is lax.mul_p or (primitive is lax.dot_general_p
+                                and not _is_matmul(operands, params["dimension_numbers"])):
+    is_mask = lambda x: Facts.MASK in ctx.flow.facts(x) or probes.is_kind(x, np.bool_)
+    operands = [x for x, other in zip(operands, operands[::-1]) if x is other or not is_mask(other)]
   return probes.inexact(operands)
+
+
+def _is_matmul(operands: Sequence[Any], dimension_numbers: Any) -> bool:
+  """XLA may write a dot as an elementwise product, if it has one row, column or term."""
+  def is_matrix(x: Any, contracted: Sequence[int], batch: Sequence[int]) -> bool:
+    long = {i for i, n in enumerate(np.shape(x)) if core.is_constant_dim(n) and n > 1}
+    return bool(long & {*contracted} and long - {*contracted, *batch})
+  return all(map(is_matrix, operands, *dimension_numbers))
 
 
 def _check_arithmetic(ctx: Context, error: checkify.Error, enabled: Enabled,

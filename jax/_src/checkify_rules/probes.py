@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import ad_util, core, dtypes, effects, flattree, literals, pjit, traceback_util, util
+from jax._src.checkify_rules import tracing
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.typing import Array
@@ -65,7 +66,9 @@ def either(masks: Iterable[Any]) -> Array:
 def has_nan(x: Any) -> Array:
   size = np.size(x)
   if (core.is_constant_dim(size) and size > 4096
-      and core.typeof(x).dtype in (np.float32, np.float64)):
+      and core.typeof(x).dtype in (np.float32, np.float64)
+      # An enclosing checkify would report a square that overflows.
+      and tracing.checks.value != tracing.Checks.AUTOMATIC):
     # Squares cannot cancel, and their sum vectorizes where a reduction of booleans does not.
     x = lax.reduce_sum(lax.mul(x, x), range(np.ndim(x)))
   return any_of(lax.ne(x, x))

@@ -49,7 +49,9 @@ def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:
 
 def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
                        ) -> tuple[checkify.Error, list[Any], flow.Summary]:
-  suspicion, outs, summary = interpreter.evaluate(Mode.SCREEN, enabled, jaxpr, args)
+  # XLA sees how an enclosing jit made the arguments.
+  suspicion, outs, summary = interpreter.evaluate(Mode.SCREEN, enabled, jaxpr, args,
+                                                  [flow.Facts.MASK] * len(args))
   summary = flow.Summary((0,) * len(args), summary.facts, 0)
   if not suspicion._pred:
     return checkify.init_error, outs, summary
