@@ -14,8 +14,8 @@ from jax._src.lax import lax
 traceback_util.register_exclusion(__file__)
 
 
-def _check_divisor(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled,
-                   divisor: Any, where: Any = None) -> checkify.Error:
+def check_divisor(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled,
+                  divisor: Any, where: Any = None) -> checkify.Error:
   if (checkify.DivisionByZeroError not in enabled or not probes.is_kind(divisor, np.number)
       or flow.Facts.NONZERO in ctx.flow.facts(divisor)):
     return error
@@ -32,12 +32,12 @@ def check(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled,
       probes.is_kind(x, np.number) for x in operands):
     return error
   if primitive in (lax.div_p, lax.rem_p):
-    return _check_divisor(ctx, error, enabled, operands[1])
+    return check_divisor(ctx, error, enabled, operands[1])
   if primitive is lax.rsqrt_p or (primitive is lax.integer_pow_p and params["y"] < 0):
-    return _check_divisor(ctx, error, enabled, operands[0])
+    return check_divisor(ctx, error, enabled, operands[0])
   if primitive is lax.pow_p and flow.Facts.NONNEGATIVE not in ctx.flow.facts(operands[1]):
     base, exponent = operands
     if probes.is_kind(exponent, np.complexfloating):
       exponent = lax.real(exponent)
-    return _check_divisor(ctx, error, enabled, base, lax.lt(exponent, probes.scalar(exponent, 0)))
+    return check_divisor(ctx, error, enabled, base, lax.lt(exponent, probes.scalar(exponent, 0)))
   return error
