@@ -8,6 +8,7 @@ from typing import Any
 
 from jax._src import (
     ad_checkpoint,
+    call_bodies,
     callback,
     checkify,
     core,
@@ -80,8 +81,9 @@ def _inline_rule(name: str, ctx: Context, error: checkify.Error, enabled: Enable
                  *operands: Any, **params: Any) -> Result:
   return interpreter.inline(ctx, error, enabled, params[name], operands)
 
-checkify.error_checks[pe.eval_jaxpr_p] = functools.partial(_inline_rule, "call_jaxpr")
-checkify.error_checks[custom_derivatives.remat_opt_p] = functools.partial(_inline_rule, "fwd_jaxpr")
+for _primitive in (pe.eval_jaxpr_p, custom_derivatives.remat_opt_p):
+  checkify.error_checks[_primitive] = functools.partial(
+      _inline_rule, call_bodies.PARAMETERS[_primitive.name])
 
 
 def _run_state_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
@@ -109,10 +111,10 @@ def _beside_rule(primitive: core.Primitive, name: str, ctx: Context, error: chec
   params[name] = interpreter.without_checks(jaxpr)
   return error, primitive.bind(*operands, **primitive.get_bind_params(params))
 
-for _primitive, _name in ((custom_batching.custom_vmap_p, "call"), (lax.composite_p, "call_jaxpr"),
-                          (custom_derivatives.linear_call_p, "callee"),
-                          (xla_metadata.xla_metadata_call_p, "jaxpr")):
-  checkify.error_checks[_primitive] = functools.partial(_beside_rule, _primitive, _name)
+for _primitive in (custom_batching.custom_vmap_p, lax.composite_p, custom_derivatives.linear_call_p,
+                   xla_metadata.xla_metadata_call_p):
+  checkify.error_checks[_primitive] = functools.partial(
+      _beside_rule, _primitive, call_bodies.PARAMETERS[_primitive.name])
 
 
 def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, core, effects, lax, source_info_util, util, xla_bridge
+from jax._src import api, call_bodies, core, effects, lax, source_info_util, util, xla_bridge
 from jax._src import flattree as ft
 from jax._src import numpy as jnp
 from jax._src.explain_nan import graph, notes
@@ -24,11 +24,6 @@ from jax._src.state import discharge
 
 Params = dict[str, Any]
 
-# The parameter that holds what each of these calls.
-_CALLS = {
-    "composite": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_partitioning": "call",
-    "custom_vjp_call": "call_jaxpr", "custom_vmap_call": "call", "eval_jaxpr": "call_jaxpr",
-    "jit": "jaxpr", "linear_call": "callee", "remat2": "jaxpr", "remat_opt": "fwd_jaxpr"}
 _IDENTITIES = frozenset({
     "device_put", "layout_constraint", "name", "optimization_barrier", "preduced", "pvary",
     "reduced_vary_cast", "relayout", "reshard", "retag_varying", "sharding_constraint",
@@ -45,7 +40,8 @@ class Unrepeatable(Exception):
 
 def must_be_opened(primitive: core.Primitive) -> bool:
   name = primitive.name
-  return name in _CALLS or name in _IDENTITIES or name in _LOOPS_AND_BRANCHES or name in _RULES
+  return any(name in table for table in (call_bodies.PARAMETERS, _IDENTITIES, _LOOPS_AND_BRANCHES,
+                                         _RULES))
 
 
 def _acts(eqn: core.JaxprEqn) -> bool:
@@ -123,8 +119,8 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
   name = primitive.name
   if name in _IDENTITIES:
     return list(args)
-  if name in _CALLS:
-    return _call(params[_CALLS[name]], *args)
+  if key := call_bodies.PARAMETERS.get(name):
+    return _call(params[key], *args)
   if name in _RULES:
     return _RULES[name](*args, **params)
   if name == "cond" and (platforms := params.get("branches_platforms")):
@@ -133,7 +129,7 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
     return _call(params["branches"][chosen], *args[1:])
   if name in _LOOPS_AND_BRANCHES:
     params = {key: _retraced(x) for key, x in params.items()}
-  if params.get("vmap_method", "") is None:  # Each device of a shard_map made its own call.
+  if "vmap_method" in params:  # Each device of a shard_map made its own call.
     params = params | dict(vmap_method="sequential")
   try:
     out = primitive.bind(*args, **primitive.get_bind_params(without_shardings(params)))

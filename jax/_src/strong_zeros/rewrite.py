@@ -5,11 +5,12 @@ A value is a tangent if it is inexact and computed from a tangent.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax._src import core, dtypes, util
+from jax._src import call_bodies, core, dtypes, util
 
 Flags = tuple[bool, ...]  # Which of some values are tangents.
 Params = dict[str, Any]
@@ -120,20 +121,13 @@ def _linear_call(params: Params, tangents: Flags) -> tuple[Params, Flags]:
   return changes | {"transpose_thunk": transpose_thunk}, results
 
 
-def _calling(key: str) -> Callable[[Params, Flags], tuple[Params, Flags]]:
-  return lambda params, tangents: _call(key, params, tangents)
-
 # By name, because these primitives do not exist yet.
 _RULES: dict[str, Callable[[Params, Flags], tuple[Params, Flags | None]]] = {
+    **{name: functools.partial(_call, key) for name, key in call_bodies.PARAMETERS.items()},
     "cond": _cond,
-    "custom_jvp_call": _calling("call_jaxpr"),
     "custom_linear_solve": _linear_solve,
-    "custom_vjp_call": _calling("call_jaxpr"),
-    "eval_jaxpr": _calling("call_jaxpr"),
-    "jit": _calling("jaxpr"),
     "linear_call": _linear_call,
-    "remat2": _calling("jaxpr"),
     "scan": _scan,
-    "shard_map": _calling("jaxpr"),
+    "shard_map": functools.partial(_call, "jaxpr"),
     "while": _while,
 }
