@@ -13,7 +13,17 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, call_bodies, core, effects, lax, source_info_util, util, xla_bridge
+from jax._src import (
+  api,
+  call_bodies,
+  callback,
+  core,
+  effects,
+  lax,
+  source_info_util,
+  util,
+  xla_bridge,
+)
 from jax._src import flattree as ft
 from jax._src import numpy as jnp
 from jax._src.explain_nan import graph, notes
@@ -129,7 +139,11 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
     return _call(params["branches"][chosen], *args[1:])
   if name in _LOOPS_AND_BRANCHES:
     params = {key: _retraced(x) for key, x in params.items()}
-  if "vmap_method" in params:  # Each device of a shard_map made its own call.
+  # Each device of a shard_map made its own call.
+  if name == "pure_callback" and args:
+    params = params | dict(vmap_method="broadcast_all",
+                           callback=functools.partial(_call_each, params, np.ndim(args[0])))
+  elif params.get("vmap_method", "") is None:
     params = params | dict(vmap_method="sequential")
   try:
     out = primitive.bind(*args, **primitive.get_bind_params(without_shardings(params)))
@@ -137,6 +151,15 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
     raise Unrepeatable(primitive, source_info_util.current(),
                        "one device cannot imitate it") from None
   return list(out) if primitive.multiple_results else [out]
+
+
+def _call_each(params: Params, rank: int, *args: Any) -> list[np.ndarray]:
+  """Loops over the leading axes on the host. A loop in the jaxpr would show in the report."""
+  operands = list(map(np.asarray, args))
+  devices = operands[0].shape[:operands[0].ndim - rank]
+  calls = [callback.pure_callback_impl(*(x[at] for x in operands), **params)
+           for at in np.ndindex(devices)]
+  return [np.stack(ys).reshape(devices + ys[0].shape) for ys in zip(*calls)]
 
 
 def _retraced(param: Any) -> Any:
