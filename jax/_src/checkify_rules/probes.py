@@ -81,6 +81,8 @@ def is_finite(x: Any) -> Array:
 
 
 def is_inf(x: Any) -> Array:
+  if is_kind(x, np.floating) and dtypes.supports_inf(core.typeof(x).dtype):
+    return lax.eq(lax.abs(x), scalar(x, np.inf))
   return lax.bitwise_and(lax.bitwise_not(is_finite(x)), lax.eq(x, x))
 
 

@@ -87,12 +87,14 @@ def check_infs(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled
   if InfError not in enabled or not (outs := probes.inexact(outs)):
     return error
   infinite = [probes.is_inf(y) for y in outs]
-  excuses = [lax.bitwise_not(probes.is_finite(x)) for x in probes.inexact(operands)]
+  finite = [probes.is_finite(x) for x in probes.inexact(operands)
+            if (value := probes.constant(x)) is None or not np.isfinite(value)]
   if axes is not None:
-    excuses = [lax.reduce_or(mask, axes) for mask in excuses]
+    finite = [lax.reduce_and(mask, axes) for mask in finite]
   elif not elementwise:
-    infinite, excuses = list(map(probes.any_of, infinite)), list(map(probes.any_of, excuses))
-  failed = functools.reduce(lax.bitwise_and, map(lax.bitwise_not, excuses), probes.either(infinite))
+    infinite = list(map(probes.any_of, infinite))
+    finite = [lax.reduce_and(mask, range(np.ndim(mask))) for mask in finite]
+  failed = functools.reduce(lax.bitwise_and, finite, probes.either(infinite))
   return errors.assert_func(ctx, error, probes.any_of(failed),
                             InfError(checkify.get_traceback(), name))
 
