@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, checkify, core, effects, traceback_util, tree_util
+from jax._src import api, array, checkify, core, effects, sharding_impls, traceback_util, tree_util
 from jax._src.checkify_rules import probes
 from jax._src.lax import lax, slicing
 from jax._src.typing import Array
@@ -232,10 +232,26 @@ def restrict(error: checkify.Error, enabled: Enabled) -> checkify.Error:
   return error
 
 
+def _in_this_process(x: Any) -> Any:
+  """Lanes that other processes hold are gathered, so all must be reading the error."""
+  if not isinstance(x, array.ArrayImpl) or x.is_fully_addressable:
+    return x
+  if not x.is_fully_replicated:
+    x = api.jit(_identity, out_shardings=sharding_impls.GSPMDSharding.get_replicated(
+        x.sharding._device_assignment))(x)
+  # On the host, so that indexing starts no computation that the others would have to join.
+  return np.asarray(x) if probes.is_kind(x, np.number) or x.dtype == bool else x
+
+
+def _identity(x: Any) -> Any:
+  return x
+
+
 def _indexable(error: checkify.Error) -> checkify.Error:
   """Lanes are read one by one, which is slow on a device and fails if they are sharded."""
   if not any(map(np.ndim, error._pred.values())):
     return error
+  error = tree_util.tree_map(_in_this_process, error)
   return error._replace(_pred=api.device_get(error._pred), _code=api.device_get(error._code),
                         _payload=tree_util.tree_map(probes.replicated, error._payload))
 

@@ -11,12 +11,23 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from jax._src import checkify, config, core, flattree, pjit, shard_map, traceback_util, tree_util
+from jax._src import (
+  checkify,
+  config,
+  core,
+  flattree,
+  pjit,
+  shard_map,
+  traceback_util,
+  tree_util,
+  xla_bridge,
+)
 from jax._src import mesh as mesh_lib
 from jax._src.checkify_rules import errors, interpreter, nans, probes
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Context, Result
 from jax._src.lax import lax
+from jax._src.named_sharding import NamedSharding
 from jax._src.partition_spec import PartitionSpec
 from jax._src.varying import casts
 
@@ -52,6 +63,11 @@ def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *oper
     error = errors.suspect(error, probes.any_of(stacked._pred[errors.SUSPICION]))
   if not (stacked := errors.reports(stacked))._pred:
     return error, outs
+  if xla_bridge.process_count() > 1 and not mesh_lib.get_abstract_mesh().manual_axes:
+    # So that one process can read the error, and not wait for the others to do so.
+    everywhere = NamedSharding(mesh, PartitionSpec())
+    stacked = tree_util.tree_map(
+        lambda x: pjit.with_sharding_constraint(probes.replicated(x), everywhere), stacked)
   failed = probes.any_of(errors.has_failed(stacked))
   return errors.assert_func(ctx, error, failed,
                             errors.DeviceErrors(checkify.get_traceback(), stacked)), outs
