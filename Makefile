@@ -17,7 +17,7 @@ ENV := .venv/ready-$(BACKEND)
 .DELETE_ON_ERROR:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-17s %s\n", $$1, $$2}'
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "error: found no Python 3.12 or newer. Install one, or name it: make PYTHON=/path/to/python3.12" >&2; exit 1; }
@@ -61,6 +61,19 @@ test-numerics: install  ## cross every function of the numerics table with every
 test-upstream: install  ## compare upstream's tests: CHECKOUT=path [FILES="checkify_test ..."]
 	@test -n "$(CHECKOUT)" || { echo "error: name a checkout of upstream's repository: make test-upstream CHECKOUT=path" >&2; exit 1; }
 	PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK) jax $(CHECKOUT) $(FILES)
+
+.PHONY: test-together test-distributed test-gpu
+
+test-together: install  ## cross the fixes with each other, and lower them all for CUDA and TPU
+	$(BIN)/pytest -q -n $(JOBS) -m "" tests/together $(ARGS)
+
+test-distributed: install  ## run the shard_map and checkify fixes across two processes
+	@$(BIN)/python tests/distributed/launch.py $(ARGS)
+
+test-gpu: install  ## run the fixes' tests on a GPU, and refuse if there is none
+	@$(BIN)/python -c 'import sys, jax; sys.exit(jax.default_backend() != "gpu")' || { \
+	  echo "error: JAX finds no GPU with the $(BACKEND) pins. Check nvidia-smi and JAX_PLATFORMS, or name the pins: make test-gpu BACKEND=cuda13" >&2; exit 1; }
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,callback checkify explain_nan numerics shard_map strong_zeros together) $(ARGS)
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done
