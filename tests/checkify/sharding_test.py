@@ -45,6 +45,13 @@ def test_only_errors_from_devices_name_a_device():
   assert report(around_shard_map, np.float32([2, 0])) == "at mapped index 1: division by zero"
 
 
+def test_operands_that_are_all_empty():
+  f = sharded(lambda x, y: x / y + positive((x + y).sum() + 1 - lax.axis_index("i")))
+  found = report(lambda x: f(jnp.log(x)[:0], jnp.ones(0)), np.float32([1, 2]))
+  assert found == "at mapped index 1: not positive (`check` failed)"
+  assert report(lambda x: sharded(jnp.divide)(x, jnp.ones(0)), np.float32([])) is None
+
+
 def test_each_device_has_its_own_report():
   f = sharded(lambda x: 1 / x + jnp.log(x))
   assert report(f, np.float32([-1, 0])) == (
