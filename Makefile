@@ -21,7 +21,7 @@ COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs
 unexport PYTHONDONTWRITEBYTECODE
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-17s %s\n", $$1, $$2}'
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "error: found no Python 3.12 or newer. Install one, or name it: make PYTHON=/path/to/python3.12" >&2; exit 1; }
@@ -75,6 +75,19 @@ test-ecosystem: install $(SUITES:%=.work/sdists/%)  ## compare other libraries' 
 	$(PIP) install -r tests/upstream_suite/requirements.txt
 	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -s -m sweep tests/upstream_suite
 	@failed=0; for suite in $(SUITES); do $(COMPARE) $$suite .work/sdists/$$suite || failed=1; done; exit $$failed
+
+.PHONY: test-together test-distributed test-gpu
+
+test-together: install  ## cross the fixes with each other, and lower them all for CUDA and TPU
+	$(BIN)/pytest -q -n $(JOBS) -m "" tests/together $(ARGS)
+
+test-distributed: install  ## run the shard_map and checkify fixes across two processes
+	@$(BIN)/python tests/distributed/launch.py $(ARGS)
+
+test-gpu: install  ## run the fixes' tests on a GPU, and refuse if there is none
+	@$(BIN)/python -c 'import sys, jax; sys.exit(jax.default_backend() != "gpu")' || { \
+	  echo "error: JAX finds no GPU with the $(BACKEND) pins. Check nvidia-smi and JAX_PLATFORMS, or name the pins: make test-gpu BACKEND=cuda13" >&2; exit 1; }
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,callback checkify explain_nan numerics shard_map strong_zeros together) $(ARGS)
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import ad_util, core, dtypes, effects, flattree, pjit, traceback_util, util
+from jax._src import ad_util, core, dtypes, effects, flattree, literals, pjit, traceback_util, util
+from jax._src.checkify_rules import tracing
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.typing import Array
@@ -41,8 +42,9 @@ def constant(x: Any) -> np.ndarray | None:
   return np.asarray(x, core.typeof(x).dtype)
 
 
-def zero(x: Any) -> np.ndarray:
-  return np.zeros((), core.typeof(x).dtype)
+def scalar(x: Any, value: Any) -> np.ndarray:
+  """A constant of the dtype of `x`, which may have 64 bits even if jax_enable_x64 is off."""
+  return literals.TypedNdArray(np.array(value, core.typeof(x).dtype))
 
 
 def zeros(aval: Any) -> Any:
@@ -64,7 +66,9 @@ def either(masks: Iterable[Any]) -> Array:
 def has_nan(x: Any) -> Array:
   size = np.size(x)
   if (core.is_constant_dim(size) and size > 4096
-      and core.typeof(x).dtype in (np.float32, np.float64)):
+      and core.typeof(x).dtype in (np.float32, np.float64)
+      # An enclosing checkify would report a square that overflows.
+      and tracing.checks.value != tracing.Checks.AUTOMATIC):
     # Squares cannot cancel, and their sum vectorizes where a reduction of booleans does not.
     x = lax.reduce_sum(lax.mul(x, x), range(np.ndim(x)))
   return any_of(lax.ne(x, x))
@@ -77,6 +81,8 @@ def is_finite(x: Any) -> Array:
 
 
 def is_inf(x: Any) -> Array:
+  if is_kind(x, np.floating) and dtypes.supports_inf(core.typeof(x).dtype):
+    return lax.eq(lax.abs(x), scalar(x, np.inf))
   return lax.bitwise_and(lax.bitwise_not(is_finite(x)), lax.eq(x, x))
 
 

@@ -11,12 +11,24 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from jax._src import checkify, config, core, flattree, pjit, shard_map, traceback_util, tree_util
+import numpy as np
+from jax._src import (
+  checkify,
+  config,
+  core,
+  flattree,
+  pjit,
+  shard_map,
+  traceback_util,
+  tree_util,
+  xla_bridge,
+)
 from jax._src import mesh as mesh_lib
 from jax._src.checkify_rules import errors, interpreter, nans, probes
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Context, Result
 from jax._src.lax import lax
+from jax._src.named_sharding import NamedSharding
 from jax._src.partition_spec import PartitionSpec
 from jax._src.varying import casts
 
@@ -37,21 +49,33 @@ def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *oper
   by_device = PartitionSpec(tuple(name for name in mesh.axis_names if name in axes) or None)
   out_specs = (*params["out_specs"], *[by_device] * checked.num_leaves)
 
+  # XLA cannot partition a shard_map whose operands are all empty, unless its results are too.
+  is_empty = operands and all(core.is_empty_shape(np.shape(x)) for x in operands)
+  spare = [np.False_] if is_empty else []
+
   def body(*args: Any) -> Any:
-    inner, outs = checked(*args)
+    inner, outs = checked(*args[:len(operands)])
+    if spare:
+      inner = inner._replace(_pred={effect: lax.bitwise_or(failed, args[-1])
+                                    for effect, failed in inner._pred.items()})
     leaves = [lax.expand_dims(casts.vary(x, axes if check_vma else casts.NO_AXES), [0])
               for x in tree_util.tree_leaves(inner)]
     return flattree.flatten([*outs, *leaves]).with_aux(out_specs)
 
-  debug_info = jaxpr.debug_info.with_unknown_names()
-  stacked, outs = checked.split(list(primitive.bind(
-      *operands, **dict(bind_params, subfuns=(body,), debug_info=debug_info))))
+  bind_params |= dict(subfuns=(body,), debug_info=jaxpr.debug_info.with_unknown_names(),
+                      in_specs=(*params["in_specs"], *[PartitionSpec()] * len(spare)))
+  stacked, outs = checked.split(list(primitive.bind(*operands, *spare, **bind_params)))
   # Without check_vma, a result may come from one device and lose the others' NaNs.
   ctx.flow.follow(dataclasses.replace(checked.summary, fates=(0,) * len(operands)), operands, outs)
   if errors.SUSPICION in stacked._pred:
     error = errors.suspect(error, probes.any_of(stacked._pred[errors.SUSPICION]))
   if not (stacked := errors.reports(stacked))._pred:
     return error, outs
+  if xla_bridge.process_count() > 1 and not mesh_lib.get_abstract_mesh().manual_axes:
+    # So that one process can read the error, and not wait for the others to do so.
+    everywhere = NamedSharding(mesh, PartitionSpec())
+    stacked = tree_util.tree_map(
+        lambda x: pjit.with_sharding_constraint(probes.replicated(x), everywhere), stacked)
   failed = probes.any_of(errors.has_failed(stacked))
   return errors.assert_func(ctx, error, failed,
                             errors.DeviceErrors(checkify.get_traceback(), stacked)), outs

@@ -13,7 +13,17 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, core, effects, lax, source_info_util, util, xla_bridge
+from jax._src import (
+  api,
+  call_bodies,
+  callback,
+  core,
+  effects,
+  lax,
+  source_info_util,
+  util,
+  xla_bridge,
+)
 from jax._src import flattree as ft
 from jax._src import numpy as jnp
 from jax._src.explain_nan import graph, notes
@@ -24,11 +34,6 @@ from jax._src.state import discharge
 
 Params = dict[str, Any]
 
-# The parameter that holds what each of these calls.
-_CALLS = {
-    "composite": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_partitioning": "call",
-    "custom_vjp_call": "call_jaxpr", "custom_vmap_call": "call", "eval_jaxpr": "call_jaxpr",
-    "jit": "jaxpr", "linear_call": "callee", "remat2": "jaxpr", "remat_opt": "fwd_jaxpr"}
 _IDENTITIES = frozenset({
     "device_put", "layout_constraint", "name", "optimization_barrier", "preduced", "pvary",
     "reduced_vary_cast", "relayout", "reshard", "retag_varying", "sharding_constraint",
@@ -45,7 +50,8 @@ class Unrepeatable(Exception):
 
 def must_be_opened(primitive: core.Primitive) -> bool:
   name = primitive.name
-  return name in _CALLS or name in _IDENTITIES or name in _LOOPS_AND_BRANCHES or name in _RULES
+  return any(name in table for table in (call_bodies.PARAMETERS, _IDENTITIES, _LOOPS_AND_BRANCHES,
+                                         _RULES))
 
 
 def _acts(eqn: core.JaxprEqn) -> bool:
@@ -123,8 +129,8 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
   name = primitive.name
   if name in _IDENTITIES:
     return list(args)
-  if name in _CALLS:
-    return _call(params[_CALLS[name]], *args)
+  if key := call_bodies.PARAMETERS.get(name):
+    return _call(params[key], *args)
   if name in _RULES:
     return _RULES[name](*args, **params)
   if name == "cond" and (platforms := params.get("branches_platforms")):
@@ -133,7 +139,11 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
     return _call(params["branches"][chosen], *args[1:])
   if name in _LOOPS_AND_BRANCHES:
     params = {key: _retraced(x) for key, x in params.items()}
-  if params.get("vmap_method", "") is None:  # Each device of a shard_map made its own call.
+  # Each device of a shard_map made its own call.
+  if name == "pure_callback" and args:
+    params = params | dict(vmap_method="broadcast_all",
+                           callback=functools.partial(_call_each, params, np.ndim(args[0])))
+  elif params.get("vmap_method", "") is None:
     params = params | dict(vmap_method="sequential")
   try:
     out = primitive.bind(*args, **primitive.get_bind_params(without_shardings(params)))
@@ -141,6 +151,15 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
     raise Unrepeatable(primitive, source_info_util.current(),
                        "one device cannot imitate it") from None
   return list(out) if primitive.multiple_results else [out]
+
+
+def _call_each(params: Params, rank: int, *args: Any) -> list[np.ndarray]:
+  """Loops over the leading axes on the host. A loop in the jaxpr would show in the report."""
+  operands = list(map(np.asarray, args))
+  devices = operands[0].shape[:operands[0].ndim - rank]
+  calls = [callback.pure_callback_impl(*(x[at] for x in operands), **params)
+           for at in np.ndindex(devices)]
+  return [np.stack(ys).reshape(devices + ys[0].shape) for ys in zip(*calls)]
 
 
 def _retraced(param: Any) -> Any:
