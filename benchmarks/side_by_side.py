@@ -15,15 +15,18 @@ Figures = dict[str, float]
 ROUNDS = 3
 
 
-def best_seconds(f: Callable[[], object], repeats: int = 20) -> float:
-  """The fastest of `repeats` calls, after one to warm up. Noise only adds time."""
+def best_seconds(f: Callable[[], object], repeats: int = 20, seconds: float = 0) -> float:
+  """The fastest of `repeats` calls, or of as many as fill `seconds`. Noise only adds time."""
   def once() -> float:
     start = time.perf_counter()
     jax.block_until_ready(f())
     return time.perf_counter() - start
 
-  once()
-  return min(once() for _ in range(repeats))
+  once()  # Warms up.
+  times = [once() for _ in range(repeats)]
+  while sum(times) < seconds:
+    times.append(once())
+  return min(times)
 
 
 def run(measure: Callable[[bool], Figures],

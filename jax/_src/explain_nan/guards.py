@@ -25,7 +25,7 @@ LOGIC = frozenset({"and", "or", "not", "convert_element_type"})
 
 
 def computes_nan(source: SourceInfo) -> bool:
-  """Whether the operation is part of the sqrt(-1) by which jax.scipy writes a NaN."""
+  """Whether the operation is part of the inf - inf by which jax.scipy writes a NaN."""
   return any(code.co_name == "nan_where" and code.co_filename.endswith("undefined.py")
              for code, _ in sources.frames(source))
 

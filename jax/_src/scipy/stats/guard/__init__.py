@@ -14,3 +14,4 @@ from jax._src.scipy.stats.guard.continuous import from_lower_half as from_lower_
 from jax._src.scipy.stats.guard.continuous import mirror as mirror
 from jax._src.scipy.stats.guard.discrete import Collapse as Collapse
 from jax._src.scipy.stats.guard.discrete import Discrete as Discrete
+from jax._src.scipy.stats.guard.distribution import Distribution as Distribution
