@@ -15,7 +15,8 @@ STOCK := .work/stock-$(BASE)
 ENV := .venv/ready-$(BACKEND)
 COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
-.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem benchmark figures lint lock rebase pins clean
+.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem \
+  test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
 .DELETE_ON_ERROR:
 # Without bytecode, each of the many processes that import JAX would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -75,8 +76,6 @@ test-ecosystem: install $(SUITES:%=.work/sdists/%)  ## compare other libraries' 
 	$(PIP) install -r tests/upstream_suite/requirements.txt
 	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -s -m sweep tests/upstream_suite
 	@failed=0; for suite in $(SUITES); do $(COMPARE) $$suite .work/sdists/$$suite || failed=1; done; exit $$failed
-
-.PHONY: test-together test-distributed test-gpu
 
 test-together: install  ## cross the fixes with each other, and lower them all for CUDA and TPU
 	$(BIN)/pytest -q -n $(JOBS) -m "" tests/together $(ARGS)

@@ -45,7 +45,8 @@ def measure_one(name: str) -> Figures:
   for suffix, shape in (("", ()), (", arrays", (MANY,))):
     args = x, *(jnp.full(shape, p, np.float32) for p in parameters)
     for kind, g in (("value", f), ("gradient", gradient)):
-      figures[kind + suffix] = side_by_side.best_seconds(functools.partial(jax.jit(g), *args), 7, .1)
+      call = functools.partial(jax.jit(g), *args)
+      figures[kind + suffix] = side_by_side.best_seconds(call, 7, seconds=.1)
   calls = {"eager": (f, x[:FEW]), "SciPy": (log_density(scipy.stats, name), draws[:FEW])}
   for kind, (g, few) in calls.items():
     figures[kind] = side_by_side.best_seconds(functools.partial(g, few, *parameters), 50)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jax._src import api, traceback_util
 from jax._src.checkify_rules import probes, tracing
+from jax._src.frameless import Function
 from jax._src.lax import lax
 from jax._src.typing import Array
 
 traceback_util.register_exclusion(__file__)
-
-Function = Callable[..., Any]
 
 
 def judged_by_result(stock: Function) -> Function:

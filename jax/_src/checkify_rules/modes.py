@@ -16,10 +16,10 @@ from typing import Any
 
 from jax._src import config, traceback_util
 from jax._src.checkify_rules import tracing
+from jax._src.frameless import Function
 
 traceback_util.register_exclusion(__file__)
 
-Function = Callable[..., Any]
 
 # None until an indexing function is entered. The outermost decides, because it may
 # pass its own default on as a mode.

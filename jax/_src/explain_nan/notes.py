@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from jax._src import config, core, frameless, source_info_util, traceback_util
 from jax._src import linear_util as lu
+from jax._src.frameless import Function
 from jax._src.lib import _jax
 from jax._src.strong_zeros.hooks import is_call
 
 traceback_util.register_exclusion(__file__)
 
-Function = Callable[..., Any]
 
 # In the trace context, so that no jaxpr is reused that was traced without notes.
 taking = config.State[bool]("explain_nan_notes", False, "Internal to jax.debug.explain_nan.",
