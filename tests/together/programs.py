@@ -25,6 +25,11 @@ class Program:
   is_quantile: bool = False  # Where it is NaN its slopes are 0, so a mask needs no help.
   has_bfloat16: bool = True
 
+  @property
+  def makes_nan_in(self):
+    """jax.scipy writes the NaN of an invalid argument as inf - inf."""
+    return "pure_callback" if self.calls_host else "sub" if self.is_quantile else "sqrt"
+
   def values(self, w, x, devices):
     with np.errstate(invalid="ignore"):
       return np.concatenate([self.reference(np.float64(w), shard)
