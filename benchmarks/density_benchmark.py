@@ -32,35 +32,50 @@ def log_density(library: object, name: str) -> Callable[..., jax.Array]:
   return getattr(getattr(library, name), "logpmf" if name in DISCRETE else "logpdf")
 
 
-def measure_one(name: str) -> Figures:
+def draws(name: str) -> np.ndarray:
+  return getattr(scipy.stats, name).rvs(*FAMILIES[name], size=1000, random_state=0)
+
+
+def program(name: str, kind: str) -> tuple[jax.stages.Wrapped, tuple[jax.Array, ...]]:
   f, parameters = log_density(jax.scipy.stats, name), FAMILIES[name]
-  draws = getattr(scipy.stats, name).rvs(*parameters, size=1000, random_state=0)
-  x = jnp.asarray(np.resize(draws, MANY), np.float32)
   free = [i for i, p in enumerate(parameters, start=1) if isinstance(p, float)]
   if name.startswith("gumbel"):
     free.pop()  # Stock cannot differentiate the scale.
   gradient = jax.grad(lambda *args: f(*args).sum(), free)
+  shape = (MANY,) if kind.endswith("arrays") else ()
+  args = (jnp.asarray(np.resize(draws(name), MANY), np.float32),
+          *(jnp.full(shape, p, np.float32) for p in parameters))
+  return jax.jit(f if kind.startswith("value") else gradient), args
 
-  figures = {}
-  for suffix, shape in (("", ()), (", arrays", (MANY,))):
-    args = x, *(jnp.full(shape, p, np.float32) for p in parameters)
-    for kind, g in (("value", f), ("gradient", gradient)):
-      call = functools.partial(jax.jit(g), *args)
-      figures[kind + suffix] = side_by_side.best_seconds(call, 7, seconds=.1)
-  calls = {"eager": (f, x[:FEW]), "SciPy": (log_density(scipy.stats, name), draws[:FEW])}
-  for kind, (g, few) in calls.items():
-    figures[kind] = side_by_side.best_seconds(functools.partial(g, few, *parameters), 50)
-  return figures
+
+def export_all() -> dict[tuple[str, str], bytearray]:
+  return {(name, kind): jax.export.export(f)(*args).serialize()
+          for name in FAMILIES for kind in COMPILED for f, args in [program(name, kind)]}
+
+
+def compiled_ratio(name: str, kind: str, stocks: bytearray) -> float:
+  """Most calls take under a millisecond, and so differ more between processes than sides."""
+  f, args = program(name, kind)
+  sides = jax.jit(jax.export.deserialize(stocks).call), f
+  return side_by_side.ratio_in_turns(*(functools.partial(g, *args) for g in sides))
 
 
 def measure(is_fork: bool) -> Figures:
-  return {f"{name} {kind}": seconds for name in FAMILIES
-          for kind, seconds in measure_one(name).items()}
+  figures = {}
+  for name, parameters in FAMILIES.items():
+    few = draws(name)[:FEW]
+    for kind, library, x in (("eager", jax.scipy.stats, jnp.asarray(few, np.float32)),
+                             ("SciPy", scipy.stats, few)):
+      call = functools.partial(log_density(library, name), x, *parameters)
+      figures[f"{name} {kind}"] = side_by_side.best_seconds(call, 50)
+  return figures
 
 
 def report(stock: Figures, fork: Figures) -> None:
-  ratios = {kind: [fork[f"{name} {kind}"] / stock[f"{name} {kind}"] for name in FAMILIES]
-            for kind in (*COMPILED, "eager")}
+  exported = side_by_side.from_stock(export_all)
+  ratios = {kind: [compiled_ratio(name, kind, exported[name, kind]) for name in FAMILIES]
+            for kind in COMPILED}
+  ratios["eager"] = [fork[f"{name} eager"] / stock[f"{name} eager"] for name in FAMILIES]
   ratios["eager / SciPy"] = [fork[f"{name} eager"] / fork[f"{name} SciPy"] for name in FAMILIES]
   print(f"Under jit on {MANY} points, with scalar or array parameters; eagerly on {FEW}.")
   print(f"{'':16}" + "".join(f"{kind:>18}" for kind in ratios))
