@@ -118,6 +118,8 @@ ROWS = [
             grid((-3, 0, 1.5, nan), (-2, 0, 1, 4, -1.5)),
             [(1e7, .5), (3e3, -2.25), (1e15, 2)], undefined=[(0, nan), (1.5, nan)]),
     special("entr", lambda x: -x * mp.log(x), each(.25, 3), each(0, -1, *ODD), flat=each(-2)),
+    special("kl_div", lambda p, q: p * mp.log(p / q) - p + q, [(.75, 3), (2.875, 2.75), (2, 2)],
+            grid((0, 2, -1, nan), (0, 3, -1, nan)), [(1, 1.046875), (1e20, 1.0001e20)]),
     special("boxcox", lambda x, k: box_cox(mp.log(x), k), [(2.5, 0), (.25, -1.5), (1, 2)],
             grid((0, inf, -1, nan), (-2, 0, .5, nan)), [(3, 1e-15)]),
     special("boxcox1p", lambda x, k: box_cox(mp.log1p(x), k), [(2.5, 0), (-.25, 1.5)],

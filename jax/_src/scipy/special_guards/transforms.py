@@ -1,4 +1,4 @@
-"""`entr` and the Box-Cox transforms.
+"""`entr`, `kl_div` and the Box-Cox transforms.
 
   jax.grad(boxcox, argnums=1)(2., 0.)  # log(2) ** 2 / 2; stock's is 0
 """
@@ -10,7 +10,7 @@ import functools
 import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import exprel
+from jax._src.scipy.kernels.elementary import NEAR, exprel, log1p_excess
 from jax._src.scipy.kernels.pointwise import Formula, pointwise
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.typing import Array
@@ -20,6 +20,16 @@ traceback_util.register_exclusion(__file__)
 
 def guard_entr(stock: Formula) -> Formula:
   return in_place_of(stock, lambda x: jnp.where(x < 0, -np.inf, stock(jnp.where(x < 0, 1, x))))
+
+
+def guard_kl_div(stock: Formula) -> Formula:
+  """Where p is near q, stock's series stops at the digits of float32."""
+  def kl_div(p: Array, q: Array) -> Array:
+    near = (q > (1 - NEAR) * p) & (q < (1 + NEAR) * p)
+    base = jnp.where(near, p, 1)
+    return jnp.where(near, 0 - log1p_excess(jnp.where(near, q, 1) - base, base), stock(p, q))
+
+  return in_place_of(stock, kl_div, on_complex=stock)
 
 
 def _box_cox(log_x: Array, lmbda: Array) -> Array:
