@@ -9,7 +9,7 @@ import functools
 import math
 
 import numpy as np
-from jax._src import api, dtypes, lax, traceback_util
+from jax._src import api, config, dtypes, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy import special
@@ -55,7 +55,12 @@ def guard_polygamma(stock: Formula) -> Formula:
     values = _reflected(lambda x: stock(n, x), order + 1, jnp.where(pole, 1, x))
     return jnp.where(pole, infinity, values)
 
-  return functools.wraps(stock)(lambda n, x: compiled(n, x))
+  @functools.wraps(stock)
+  def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
+    with config.numpy_dtype_promotion("standard"):  # n must be an integer, and x cannot be.
+      return compiled(n, x)
+
+  return polygamma
 
 
 def guard_zeta(stock: Formula) -> Formula:
