@@ -1,6 +1,5 @@
-"""The time that jax.debug.explain_nan takes, and what both NaN tools cost while they are off."""
+"""The time that jax.debug.explain_nan takes. Stock has nothing to compare it with."""
 
-import cProfile
 import pathlib
 import runpy
 import time
@@ -44,47 +43,18 @@ def first_call_seconds(fun: Callable[..., Any], *args: Any) -> float:
   return time.perf_counter() - start
 
 
-def network(x: jax.Array) -> jax.Array:
-  for _ in range(30):
-    x = jax.nn.relu(jnp.sin(x @ x) / 2 + jnp.where(x > 0, x, 0))
-  return x.sum()
-
-
-def tracing_cost(transform: Callable[..., Any]) -> tuple[float, int]:
-  """Seconds, and the number of function calls, which has no noise."""
-  def trace() -> None:
-    jax.clear_caches()
-    jax.make_jaxpr(transform(network))(np.ones((4, 4, 4), np.float32))
-
-  seconds = side_by_side.best_seconds(trace)
-  with cProfile.Profile() as profile:
-    trace()
-  return seconds, sum(entry.callcount for entry in profile.getstats())
-
-
-TRANSFORMS = {"plain": lambda f: f, "grad": jax.grad, "jacfwd": jax.jacfwd,
-              "vmap of grad": lambda f: jax.vmap(jax.grad(f))}
 CASES = {"a small function": small, "the guide's model": guide,
          **{f"a scan of {n:,} steps": lambda n=n: scan(n) for n in STEPS}}
 
 
 def measure(is_fork: bool) -> Figures:
-  figures: Figures = {}
-  for name, transform in TRANSFORMS.items():
-    figures[name], figures[f"calls {name}"] = tracing_cost(transform)
-  if is_fork:
-    figures |= {name: first_call_seconds(*case()) for name, case in CASES.items()}
-  return figures
+  return {name: first_call_seconds(*case()) for name, case in CASES.items() if is_fork}
 
 
 def report(stock: Figures, fork: Figures) -> None:
   print("explain_nan, compilation included")
   for name in CASES:
     print(f"  {name:28}{fork[name]:6.2f} s")
-  print("tracing with both tools off, fork over stock: time, and function calls")
-  for name in TRANSFORMS:
-    print(f"  {name:28}{fork[name] / stock[name]:6.2f}"
-          f"{fork[f'calls {name}'] / stock[f'calls {name}']:8.3f}")
 
 
 if __name__ == "__main__":

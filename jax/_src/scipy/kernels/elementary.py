@@ -37,6 +37,12 @@ def horner(x: Array, coefficients: Sequence[float]) -> Array:
   return lax.polynomial(x, [lax.lax._const(x, c) for c in coefficients], unroll=len(coefficients))
 
 
+def bessel_asymptote(order: int, terms: int) -> np.ndarray:
+  """Coefficients of sqrt(x) exp(-x) I(order, x), as a series in 1 / x."""
+  ratios = (((2 * k - 1) ** 2 - 4 * order ** 2) / (8 * k) for k in range(1, terms))
+  return np.cumprod([1 / math.sqrt(2 * math.pi), *ratios])
+
+
 def at_most(x: Array, bound: float) -> Array:
   """The minimum. Unlike `minimum`, it selects tangents, which may be infinite."""
   return jnp.where(x > bound, bound, x)

@@ -12,7 +12,7 @@ import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_complex, promote_args_inexact
-from jax._src.scipy.kernels.elementary import by_precision, horner, largest
+from jax._src.scipy.kernels.elementary import bessel_asymptote, by_precision, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.typing import Array, ArrayLike
@@ -57,8 +57,7 @@ def guard_wofz(stock: Formula) -> Formula:
 
 def _guard_scaled_bessel(stock: Formula, order: int) -> Formula:
   """The slopes of i0e and i1e are differences of the two, which meet far out."""
-  terms = np.cumprod([1, *(((2 * k - 1) ** 2 - 4 * order ** 2) / (8 * k) for k in range(1, 19))])
-  slopes = -terms * (np.arange(len(terms)) + .5) / math.sqrt(2 * math.pi)
+  slopes = -bessel_asymptote(order, 19) * (np.arange(19) + .5)
 
   def slope(_: Array, x: Array) -> Array:
     far = jnp.abs(x) > by_precision(x, 12, 30)

@@ -16,6 +16,7 @@ from jax._src.scipy.kernels import quadrature, roots
 from jax._src.scipy.kernels.elementary import (
   LOG_2PI,
   at_most,
+  bessel_asymptote,
   both_tails,
   by_precision,
   exp,
@@ -35,8 +36,7 @@ def _log_norm(kappa: Array) -> Array:
   small, large = kappa < .1, kappa > by_precision(kappa, 20, 500)
   k, inverse = jnp.where(small, kappa, 0), 1 / jnp.where(large, kappa, 1)
   series = horner(k * k / 4, [0, 1, -1 / 4, 1 / 9, -11 / 192, 19 / 600, -473 / 25920]) - k
-  asymptote = lax.sqrt(inverse / (2 * math.pi)) * horner(
-      inverse / 8, [1, 1, 9 / 2, 75 / 2, 3675 / 8, 59535 / 8])
+  asymptote = lax.sqrt(inverse) * horner(inverse, bessel_asymptote(0, 6).tolist())
   scaled = jnp.where(large, asymptote, lax.bessel_i0e(jnp.where(small | large, 1, kappa)))
   return LOG_2PI + jnp.where(small, series, lax.log(scaled))
 
