@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,16 +38,21 @@ def run_pytest(arguments: Sequence[str], *, cwd: pathlib.Path,
 
   outcomes: dict[str, Outcome] = {}
   for report in reports:
-    ran = report.get("when") == "call"
-    if "outcome" in report and (ran or report["outcome"] != "passed"):
-      status = "error" if report["outcome"] == "failed" and not ran else report["outcome"]
-      # Subtests and teardown report under the same id. The first bad news stands.
-      if outcomes.get(report["nodeid"], Outcome("passed")).status == "passed":
-        outcomes[report["nodeid"]] = Outcome(status, _message(report.get("longrepr")))
+    add_report(outcomes, report)
   if (run.returncode not in (0, 1, 5) and not outcomes) or run.returncode < 0:
     outcomes["pytest"] = Outcome("error", _message(run.stdout + run.stderr)
                                  or f"ended with status {run.returncode}")
   return outcomes
+
+
+def add_report(outcomes: dict[str, Outcome], report: Mapping[str, Any]) -> None:
+  """Takes one of pytest's serialised reports into `outcomes`."""
+  ran = report.get("when") == "call"
+  if "outcome" in report and (ran or report["outcome"] != "passed"):
+    status = "error" if report["outcome"] == "failed" and not ran else report["outcome"]
+    # Subtests and teardown report under the same id. The first bad news stands.
+    if outcomes.get(report["nodeid"], Outcome("passed")).status == "passed":
+      outcomes[report["nodeid"]] = Outcome(status, _message(report.get("longrepr")))
 
 
 def python_path(*folders: pathlib.Path) -> str:
@@ -70,7 +76,7 @@ def summarise(test: str, outcomes: Mapping[str, Outcome]) -> Outcome:
 def _message(details: object) -> str:
   if isinstance(details, dict):
     return (details.get("reprcrash") or {}).get("message", "").strip().partition("\n")[0]
-  if isinstance(details, list):  # A skip: its file, line and reason.
+  if isinstance(details, list | tuple):  # A skip: its file, line and reason.
     return str(details[-1])
   return error_line(str(details or ""))
 

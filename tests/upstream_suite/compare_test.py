@@ -73,6 +73,14 @@ def test_differences_between_stock_and_fork(compare):
   assert (run.returncode, verdicts(run)["same"]) == (1, "stale")
 
 
+def test_new_settings_run_the_tests_anew(compare, tmp_path):
+  suite = "import warnings\ndef test_quiet(): pass\ndef test_warns(): warnings.warn('so')"
+  assert "stock passes 2" in compare(suite).stdout
+  (tmp_path / "source/pyproject.toml").write_text(
+      '[tool.pytest.ini_options]\nfilterwarnings = ["error"]')
+  assert "stock passes 1" in compare(suite).stdout
+
+
 def test_an_interrupted_run_resumes(compare, tmp_path):
   assert compare(INTERRUPTED).returncode
   assert "stock passes 3 and the fork 3" in compare(INTERRUPTED).stdout

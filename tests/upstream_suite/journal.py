@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from outcomes import Outcome, error_line
+from outcomes import Outcome, add_report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,13 +57,14 @@ class Journal:
 
 
 class _Recorder:
-  def __init__(self, journal: Journal):
-    self.journal = journal
+  def __init__(self, config: pytest.Config):
+    self.config, self.journal = config, Journal(config.getoption("--journal"))
     self.running: dict[str, Outcome] = {}
 
   def pytest_collectreport(self, report: pytest.CollectReport) -> None:
     if report.failed:
-      self.journal.record(report.nodeid, Outcome("error", _cause(report)))
+      self.pytest_runtest_logreport(report)
+      self.pytest_runtest_logfinish(report.nodeid)
 
   @pytest.hookimpl(trylast=True)
   def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -76,20 +77,13 @@ class _Recorder:
 
   def pytest_runtest_logstart(self, nodeid: str) -> None:
     self.journal.start(nodeid)
-    self.running[nodeid] = Outcome("passed")
 
-  def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-    # Set-up, subtests and teardown report under one id. The first bad news stands.
-    if not report.passed and self.running[report.nodeid].status == "passed":
-      self.running[report.nodeid] = Outcome(report.outcome, _cause(report))
+  def pytest_runtest_logreport(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+    add_report(self.running, self.config.hook.pytest_report_to_serializable(
+        config=self.config, report=report))
 
   def pytest_runtest_logfinish(self, nodeid: str) -> None:
     self.journal.record(nodeid, self.running.pop(nodeid))
-
-
-def _cause(report: pytest.CollectReport | pytest.TestReport) -> str:
-  crash = getattr(report.longrepr, "reprcrash", None)
-  return crash.message.strip().partition("\n")[0] if crash else error_line(report.longreprtext)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -97,4 +91,4 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-  config.pluginmanager.register(_Recorder(Journal(config.getoption("--journal"))))
+  config.pluginmanager.register(_Recorder(config))

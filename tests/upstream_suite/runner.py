@@ -30,7 +30,9 @@ class Run:
   @functools.cached_property
   def journal(self) -> Journal:
     """Named after all that can change a result, so that no stale one is resumed."""
-    key = hashlib.sha256(self.file.read_bytes() + _digest(self.jax)
+    settings = self.suite.root / "pyproject.toml"  # It can turn warnings into errors.
+    sources = b"".join(path.read_bytes() for path in (self.file, settings) if path.exists())
+    key = hashlib.sha256(sources + _digest(self.jax)
                          + repr((self.file, self.suite.env, self.suite.arguments)).encode())
     return Journal(self.work / f"{self.file.stem}-{key.hexdigest()[:16]}.jsonl")
 
@@ -40,7 +42,8 @@ class Run:
     found = self.journal.outcomes()
     again = Journal(self.journal.path.with_suffix(".again"))
     if again.planned() is None:
-      again.plan([test for test, outcome in found.items() if outcome.status == "failed"])
+      again.plan([test for test in self.journal.planned() or ()
+                  if found[test].status in ("failed", "error")])
     self._finish(again, {})
     return found | again.outcomes()
 
