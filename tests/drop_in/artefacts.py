@@ -64,6 +64,11 @@ def on_devices(f):
   return lambda x: jax.shard_map(f, mesh=mesh(i=2), in_specs=P("i"), out_specs=P("i"))(x)
 
 
+def on_two_devices(f):
+  with jax.set_mesh(mesh(i=2)):
+    return f(X)
+
+
 def fails(f, checks):
   """Whether a check fails in the first element of `x`, in the second, and so on."""
   def has_failed(x):
@@ -137,6 +142,23 @@ ARTEFACTS = {
     "jitted function": Pickle(lambda: jax.jit(jax.grad(lambda x: jax.nn.log_softmax(x)[0])),
                               lambda f: f(X), np.eye(4)[0] - scipy.special.softmax(X),
                               cloudpickle.dumps),
+    "jitted function of JAX's": Pickle(lambda: jax.nn.log_softmax, lambda f: f(X),
+                                       scipy.special.log_softmax(X), cloudpickle.dumps),
+    "jitted cdf": Pickle(lambda: jax.scipy.stats.truncnorm.cdf, lambda cdf: cdf(X, .125, 2.),
+                         scipy.stats.truncnorm.cdf(X, .125, 2), cloudpickle.dumps),
+    "jitted entropy": Pickle(lambda: jax.scipy.stats.poisson.entropy, lambda f: f(200 * X + 2),
+                             scipy.stats.poisson.entropy(np.float64(200 * X + 2)),
+                             cloudpickle.dumps),
+    "checked function": Pickle(
+        lambda: checkify.checkify(lambda x: jnp.log(x), checkify.nan_checks),
+        lambda f: [f(x)[0].get() is not None for x in (1., -1.)], [False, True],
+        cloudpickle.dumps),
+    "mapped function": Pickle(
+        lambda: jax.shard_map(lambda x: x[::-1], in_specs=P("i"), out_specs=P("i")),
+        on_two_devices, np.flip(X.reshape(2, 2), 1).ravel(), cloudpickle.dumps),
+    "foreign function": Pickle(
+        lambda: jax.ffi.ffi_call("f", jax.ShapeDtypeStruct((3,), np.float32)),
+        lambda f: jax.eval_shape(f, X).shape, (3,), cloudpickle.dumps),
 }
 
 

@@ -10,12 +10,14 @@ import types
 
 import pytest
 
+import outcomes
+
 TESTS = pathlib.Path(__file__).parent.parent
 
 
 def _survey(output, *other, first_on_path=()):
   if not output.exists():
-    path = os.pathsep.join(map(str, [*first_on_path, TESTS, os.environ.get("PYTHONPATH", TESTS)]))
+    path = outcomes.python_path(*first_on_path, TESTS)
     subprocess.run(
         [sys.executable, "-m", "drop_in.survey", output, *other], check=True, cwd=output.parent,
         env=os.environ | {"PYTHONPATH": path, "JAX_PLATFORMS": "cpu", "PYTHONHASHSEED": "0"})
@@ -31,7 +33,6 @@ def sides(stock, tmp_path_factory):
   with open(folder / "survey.lock", "w") as lock:
     fcntl.flock(lock, fcntl.LOCK_EX)
     ours = _survey(folder / "fork.pickle")
-    theirs = _survey(folder / "stock.pickle", folder / "fork.pickle",
-                     first_on_path=[stock.absolute()])
+    theirs = _survey(folder / "stock.pickle", folder / "fork.pickle", first_on_path=[stock])
   assert ours.is_fork and not theirs.is_fork
   return theirs, ours

@@ -1,15 +1,17 @@
 """Exported programs and pickles pass both ways between stock and the fork."""
 
+import functools
 import pickle
 
 import cloudpickle
 import jax
-import numpy as np
 import pytest
 from jax import P
+from jax.experimental import checkify
 
-from drop_in.artefacts import ARTEFACTS, X
-from helpers import assert_close, mesh
+from drop_in import pickles
+from drop_in.artefacts import ARTEFACTS, X, on_two_devices, running_sum
+from helpers import assert_close
 
 
 def check(got, name):
@@ -34,7 +36,29 @@ def test_fork_reads_stocks(sides, name):
   check(ARTEFACTS[name].read(stock.written[name]), name)
 
 
-def test_shard_map_can_be_sent_to_another_process():
-  f = jax.shard_map(lambda x: x[::-1], in_specs=P("i"), out_specs=P("i"))
-  with jax.set_mesh(mesh(i=2)):
-    assert_close(pickle.loads(cloudpickle.dumps(f))(X), np.flip(X.reshape(2, 2), 1).ravel())
+def test_every_public_function_of_the_forks_loads_on_stock(sides):
+  stock, fork = sides
+  assert stock.pickles.keys() <= fork.pickles.keys()
+  assert {name: error for name, error in stock.unreadable.items() if name in stock.pickles} == {}
+
+
+def test_every_public_function_of_stocks_loads_on_the_fork(sides):
+  stock, _ = sides
+  # A worker that imported all of jax.experimental would not be like the others.
+  blobs = {name: blob for name, blob in stock.pickles.items() if ".experimental." not in name}
+  assert blobs
+  assert pickles.unreadable(blobs) == {}
+
+
+def test_only_jaxs_own_jitted_functions_are_pickled_by_name():
+  assert pickle.loads(pickle.dumps(jax.nn.log_softmax)) is jax.nn.log_softmax
+  own = jax.jit(functools.wraps(jax.nn.log_softmax)(lambda x: -x))
+  assert_close(pickle.loads(cloudpickle.dumps(own))(X), -X)
+
+
+def test_fixes_survive_a_round_trip():
+  f = jax.shard_map(running_sum, in_specs=P("i"), out_specs=P("i"))
+  assert_close(on_two_devices(pickle.loads(cloudpickle.dumps(f))),
+               X.reshape(2, 2).cumsum(1).ravel())
+  f = checkify.checkify(lambda i: jax.numpy.ones(2).at[i].get(mode="clip"), checkify.index_checks)
+  assert pickle.loads(cloudpickle.dumps(f))(5)[0].get() is None

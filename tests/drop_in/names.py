@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import pathlib
-import pickle
 import re
 import warnings
 
@@ -18,22 +17,27 @@ def modules():
       yield ".".join(["jax", *parts])
 
 
-def describe_all():
+def public():
+  """Values by name. A module that needs an optional package has that package's name."""
   found, loaded = {}, []
   with warnings.catch_warnings(action="ignore"):
     for name in modules():
       try:
         loaded.append(importlib.import_module(name))
       except ImportError as error:  # It needs an optional package.
-        found[name] = {"kind": f"needs {error.name}"}
+        found[name] = error.name
     for module in loaded:
       for name, value in _members(module):
-        found[f"{module.__name__}.{name}"] = _describe(value)
+        found[f"{module.__name__}.{name}"] = value
         if inspect.isclass(value) and value.__module__.partition(".")[0] == "jax":
-          found |= {f"{module.__name__}.{name}.{member}": _describe(method)
+          found |= {f"{module.__name__}.{name}.{member}": method
                     for member, method in _members(value)}
-  return found | {f"jax.config.{name}": {"default": repr(value)}
-                  for name, value in jax.config.values.items()}
+  return found
+
+
+def describe_all(values):
+  return {name: _describe(value) for name, value in values.items()} | {
+      f"jax.config.{name}": {"default": repr(value)} for name, value in jax.config.values.items()}
 
 
 def _members(owner):
@@ -46,7 +50,6 @@ def _describe(value):
   if callable(value):
     facts |= {name: getattr(value, name, None) for name in ("__name__", "__module__")}
     facts |= {"signature": _signature(value), "documented": bool(value.__doc__),
-              "pickled by name": _is_pickled_by_name(value),
               "attributes": [name for name in dir(value) if not name.startswith("_")]}
   return facts
 
@@ -61,10 +64,3 @@ def _signature(f):
 
 def _show(default):
   return repr(sorted(map(repr, default)) if isinstance(default, frozenset) else default)
-
-
-def _is_pickled_by_name(value):
-  try:
-    return pickle.loads(pickle.dumps(value)) is value
-  except (pickle.PicklingError, AttributeError, TypeError):
-    return False

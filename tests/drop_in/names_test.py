@@ -41,9 +41,6 @@ DIFFERENCES = {
     **{f"jax.lax.{name}": {"__module__"} for name in (
         "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
         "scatter_mul", "scatter_sub")},
-    # Stock cannot pickle these.
-    **{f"jax.scipy.special.{name}": {"pickled by name"}
-       for name in ("poch", "xlog1py", "xlogy", "zeta")},
 }
 
 
@@ -63,6 +60,12 @@ def test_signatures_and_kinds_are_stocks(sides):
   differences = {name: {fact for fact in facts if fork.names[name].get(fact) != facts[fact]}
                  for name, facts in stock.names.items()}
   assert {name: facts for name, facts in differences.items() if facts} == DIFFERENCES
+
+
+def test_what_stock_pickles_by_name_the_fork_does_too(sides):
+  stock, fork = sides
+  assert stock.pickled_by_name
+  assert stock.pickled_by_name - fork.pickled_by_name == set()
 
 
 @pytest.mark.parametrize("name", ["poch", "xlog1py", "xlogy", "zeta"])

@@ -23,7 +23,7 @@ def survey(theirs):
   imported = set(sys.modules)
   jax.config.update("jax_num_cpu_devices", 2)
   jax.config.update("jax_disable_most_optimizations", True)  # Compiles faster.
-  from drop_in import artefacts, functions, names, programs
+  from drop_in import artefacts, functions, names, pickles, programs
 
   for name, (f, args) in programs.PROGRAMS.items():
     traced, calls[f"trace {name}"] = counting_calls(jax.jit(f).trace, *args)
@@ -34,10 +34,13 @@ def survey(theirs):
     f(*(args := jax.device_put(args)))
     _, calls[f"run {name}"] = counting_calls(f, *args)
 
+  lowerings, public = functions.lowerings(), names.public()
   return dict(
       is_fork=hasattr(jax, "__fork_version__"), calls=calls, imported=imported, programs=lowered,
-      functions=functions.lowerings(), names=names.describe_all(), written=artefacts.write_all(),
-      read=theirs and artefacts.read_all(theirs["written"]))
+      functions=lowerings, names=names.describe_all(public), written=artefacts.write_all(),
+      read=theirs and artefacts.read_all(theirs["written"]),
+      pickled_by_name=pickles.by_name(public), pickles=pickles.write_all(public),
+      unreadable=theirs and pickles.unreadable(theirs["pickles"]))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
-from jax._src import api, config, core, effects, traceback_util, util
+from jax._src import api, config, core, effects, pickling, traceback_util, util
 
 traceback_util.register_exclusion(__file__)
 
@@ -78,5 +78,7 @@ def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
         return f(*args, **kwargs)
 
     # For the function's name in messages. Its attributes stay its own.
-    return stock(functools.update_wrapper(announced, f, updated=()), errors)
+    checked = stock(functools.update_wrapper(announced, f, updated=()), errors)
+    return pickling.stored_as(functools.partial(checkify, f, errors), checked,
+                              like=stock(f, errors))
   return checkify

@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from jax._src import api_util, config, source_info_util, traceback_util
+from jax._src import api_util, config, pickling, source_info_util, traceback_util
 
 source_info_util.register_exclusion(__file__)
 traceback_util.register_exclusion(__file__)
@@ -76,9 +76,8 @@ def with_fallback(stock: Callable[..., Any]) -> Callable[..., Any]:
     mapped = stock(f, check_vma=check_vma, **kwargs)
     if not check_vma:
       return mapped
-    # No closure, since cloudpickle would have to copy the state that it refers to.
-    run = functools.partial(_run, f, mapped)
-    return functools.wraps(mapped)(traceback_util.api_boundary(run))
+    return pickling.stored_as(functools.partial(_shard_map, f, check_vma=True, **kwargs),
+                              functools.partial(_run, f, mapped), like=mapped)
   return _shard_map
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from jax._src import core, traceback_util, tree_util
+from jax._src import core, pickling, traceback_util, tree_util
 from jax._src.frameless import Function
 from jax._src.varying import casts, fallback
 
@@ -46,7 +46,9 @@ def varying_ffi_call(stock: Function) -> Function:
       return tree_util.tree_unflatten(tree, [
           y if believed else _like_operands("ffi_call", y, args)
           for y, believed in zip(results, declared)])
-    return wrapped
+
+    remake = functools.partial(ffi_call, target_name, result_shape_dtypes, **options)
+    return pickling.stored_as(remake, wrapped, like=call)
   return ffi_call
 
 

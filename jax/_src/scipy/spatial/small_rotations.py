@@ -8,6 +8,7 @@ use series in its square:
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -41,11 +42,12 @@ def guard_from_rotvec(stock: Formula) -> Formula:
     return jnp.where(small, jnp.concatenate([sinc * half, cos], axis=-1),
                      stock(jnp.where(small, 1, radians), False))
 
-  return lambda rotvec, degrees: compiled(jnp.asarray(rotvec), degrees)
+  return functools.wraps(stock)(lambda rotvec, degrees: compiled(jnp.asarray(rotvec), degrees))
 
 
 def guard_as_rotvec(stock: Formula) -> Formula:
   @api.jit
+  @functools.wraps(stock)
   def as_rotvec(quat: Array, degrees: bool) -> Array:
     small = _square(quat[..., :3]) < _SMALL * _square(quat[..., 3:])
     tangent = jnp.where(small, quat[..., :3], 0) / jnp.where(small, quat[..., 3:], 1)
@@ -58,6 +60,7 @@ def guard_as_rotvec(stock: Formula) -> Formula:
 
 def guard_magnitude(stock: Formula) -> Formula:
   """The angle has no derivative at zero. 0 is the subgradient that leaves it there."""
+  @functools.wraps(stock)
   def magnitude(quat: Array) -> Array:
     zero = _square(quat[..., :3]) == 0
     return jnp.where(zero[..., 0], 0, stock(jnp.where(zero, .5, quat)))

@@ -28,14 +28,15 @@ Pair = Callable[[Array], tuple[Array, Array]]
 
 
 def guard_sici_series(stock: Pair) -> Pair:
-  return lambda x: stock(at_most(x, 4.))
+  return functools.wraps(stock)(lambda x: stock(at_most(x, 4.)))
 
 
 def guard_sici_rational(stock: Pair) -> Pair:
-  return lambda x: stock(at_least(at_most(x, min(1e9, largest(x))), 4.))
+  return functools.wraps(stock)(lambda x: stock(at_least(at_most(x, min(1e9, largest(x))), 4.)))
 
 
 def guard_sici_asymptote(stock: Pair) -> Pair:
+  @functools.wraps(stock)
   def guarded(x: Array) -> tuple[Array, Array]:
     si, ci = stock(jnp.where((x < 4) | (x == np.inf), 4, x))
     return jnp.where(x == np.inf, math.pi / 2, si), jnp.where(x == np.inf, 0, ci)

@@ -100,3 +100,6 @@ def _entropy(mu: Array, loc: Array) -> Array:
 
 
 _compiled_entropy = public("poisson.entropy", pointwise(_entropy), strong=True)
+
+# A pickle of stock's `entropy` calls these, each on its own range.
+_entropy_small_mu = _entropy_medium_mu = _entropy_large_mu = entropy

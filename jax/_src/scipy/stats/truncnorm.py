@@ -12,6 +12,7 @@ from jax._src import numpy as jnp
 from jax._src.scipy import special
 from jax._src.scipy.kernels import quadrature
 from jax._src.scipy.kernels.elementary import (
+  LOG_2PI,
   at_most,
   both_tails,
   by_precision,
@@ -55,6 +56,11 @@ def _log_mass(a: Array, b: Array) -> Array:
              for node, weight in zip(*quadrature.rule(by_precision(a, 4, 7))))
   scaled = math.sqrt(math.pi / 2) * jnp.where(central, halves, tails)
   return lax.log(jnp.where(narrow & ~central, width * mean, scaled))
+
+
+def _log_gauss_mass(a: Array, b: Array) -> Array:
+  """Stock's pickles of this module's functions call this."""
+  return _log_mass(a, b) - (_peak(a, b) ** 2 + LOG_2PI) / 2
 
 
 def _logpdf(z: Array, a: Array, b: Array) -> Array:
