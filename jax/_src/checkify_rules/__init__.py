@@ -3,7 +3,7 @@
   tracing, lanes          reshape the program while it is traced for checkify
   modes, lax_modes        remember that an index came with a `mode=`
   interpreter, replay     evaluate a jaxpr with checks: exactly, or screened and replayed
-  flow                    what is known of each value, and where a NaN in it must surface
+  flow, masks             what is known of each value, and where a NaN in it must surface
   errors, probes          combine error values, and test arrays
   nans, division, strict  rules for arithmetic
   indexing                rules for gathers, scatters, slices and refs

@@ -56,9 +56,17 @@ checkify.error_checks[conditionals.cond_p] = _cond_rule
 def _checked_step(ctx: Context, enabled: Enabled, step: core.Jaxpr, operands: Sequence[Any],
                   carry: range) -> interpreter.Checked:
   """`carry` holds the positions of the inputs that the step's first outputs feed."""
-  facts = [flow.Facts.NONE if i in carry else ctx.flow.facts(x) for i, x in enumerate(operands)]
+  facts = list(map(ctx.flow.facts, operands))
   feeds = (*carry, *[None] * (len(step.outvars) - len(carry)))
-  checked = interpreter.checked(step, ctx.mode, enabled, facts, feeds)
+  # XLA can unroll a loop, and then sees a mask that an earlier step made.
+  masks = [facts[i] & flow.MASKS for i in carry]
+  while True:
+    facts[carry.start:carry.stop] = masks
+    checked = interpreter.checked(step, ctx.mode, enabled, facts, feeds)
+    grown = [old | (new & flow.MASKS) for old, new in zip(masks, checked.summary.facts)]
+    if grown == masks:
+      break
+    masks = grown
   out_facts = [known if feed is None else flow.common([known, ctx.flow.facts(operands[feed])])
                for known, feed in zip(checked.summary.facts, feeds)]
   return dataclasses.replace(checked, summary=dataclasses.replace(checked.summary,

@@ -26,9 +26,12 @@ from jax._src.checkify_rules import probes
 class Facts(enum.Flag):
   NONE = 0
   CLEAN = enum.auto()  # If it holds a NaN, an earlier check has failed.
-  MASK = enum.auto()  # It may be made from booleans, and then XLA turns a product into a select.
+  MASK = enum.auto()  # It may be made from booleans. See `masks`.
+  OWN_MASK = enum.auto()  # Those booleans are this program's, and not an enclosing one's.
   NONNEGATIVE = enum.auto()
   NONZERO = enum.auto()
+
+MASKS = Facts.MASK | Facts.OWN_MASK
 
 
 def common(facts: Iterable[Facts]) -> Facts:
@@ -36,8 +39,7 @@ def common(facts: Iterable[Facts]) -> Facts:
   facts = list(facts)
   if not facts:
     return Facts.NONE
-  return functools.reduce(operator.and_, facts) | (
-      functools.reduce(operator.or_, facts) & Facts.MASK)
+  return functools.reduce(operator.and_, facts) | (functools.reduce(operator.or_, facts) & MASKS)
 
 
 # A fate is a set of bits that says where a NaN in a value is certain to arrive:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jax._src import checkify, core, source_info_util, traceback_util, tree_util, util
-from jax._src.checkify_rules import errors, flow, probes, tracing
+from jax._src.checkify_rules import errors, flow, masks, probes, tracing
 from jax._src.checkify_rules.errors import Enabled
 
 traceback_util.register_exclusion(__file__)
@@ -67,6 +67,8 @@ def evaluate(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any
                                                         name_stack=scope):
       error, out = _apply(ctx, error, enabled, eqn, read(eqn.invars))
     values.update(zip(eqn.outvars, out if eqn.primitive.multiple_results else [out], strict=True))
+    if ctx.screening:
+      masks.pass_on(ctx.flow, eqn, read(eqn.invars), read(eqn.outvars))
     core.clean_up_dead_vars(eqn, values, last_used)
 
   outs = read(jaxpr.outvars)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import ad_util, checkify, core, dtypes, traceback_util
-from jax._src.checkify_rules import division, errors, flow, probes, strict
+from jax._src.checkify_rules import division, errors, masks, probes, strict
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.flow import Facts
 from jax._src.checkify_rules.interpreter import Context, Result
@@ -130,18 +130,10 @@ def _carried(ctx: Context, primitive: core.Primitive, operands: Sequence[Any],
   if primitive not in CARRIERS or params.get("y") == 0:
     return []
   if primitive is lax.mul_p or (primitive is lax.dot_general_p
-                                and not _is_matmul(operands, params["dimension_numbers"])):
+                                and not masks.is_matmul(operands, params["dimension_numbers"])):
     is_mask = lambda x: Facts.MASK in ctx.flow.facts(x) or probes.is_kind(x, np.bool_)
     operands = [x for x, other in zip(operands, operands[::-1]) if x is other or not is_mask(other)]
   return probes.inexact(operands)
-
-
-def _is_matmul(operands: Sequence[Any], dimension_numbers: Any) -> bool:
-  """XLA may write a dot as an elementwise product, if it has one row, column or term."""
-  def is_matrix(x: Any, contracted: Sequence[int], batch: Sequence[int]) -> bool:
-    long = {i for i, n in enumerate(np.shape(x)) if core.is_constant_dim(n) and n > 1}
-    return bool(long & {*contracted} and long - {*contracted, *batch})
-  return all(map(is_matrix, operands, *dimension_numbers))
 
 
 def _check_arithmetic(ctx: Context, error: checkify.Error, enabled: Enabled,
@@ -164,8 +156,6 @@ def _check_arithmetic(ctx: Context, error: checkify.Error, enabled: Enabled,
     tested = outs if ctx.screening or params.get("y") == 0 else unknown
     error, clean = check(ctx, error, enabled, primitive.name, tested), True
   facts = _sign_facts(ctx, primitive, operands) | (Facts.CLEAN if clean else Facts.NONE)
-  if _is_total(ctx, primitive, operands):  # XLA may see through `1.0 * mask`.
-    facts |= flow.common(map(ctx.flow.facts, operands)) & Facts.MASK
   for x in outs:
     ctx.flow.learn(x, facts)
   return error
@@ -204,11 +194,9 @@ def _convert_rule(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
                   **params: Any) -> Result:
   primitive = lax.convert_element_type_p
   out = primitive.bind(x, **params)
-  mask = Facts.MASK if probes.is_kind(x, np.bool_) else ctx.flow.facts(x) & Facts.MASK
   if out is x:
     return error, out
   if not probes.is_kind(out, np.inexact):
-    ctx.flow.learn(out, mask)
     return strict.check_cast(ctx, error, enabled, x, out), out
   if not _has_infinity(out):
     return check(ctx, error, enabled, primitive.name, [out], unless_in=[x]), out
@@ -216,7 +204,7 @@ def _convert_rule(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
     ctx.flow.learn(out, ctx.flow.facts(x) & ~Facts.NONZERO)
     ctx.flow.carries([x] if probes.is_kind(x, np.floating) else [], [out])
   else:
-    ctx.flow.learn(out, Facts.CLEAN | mask)
+    ctx.flow.learn(out, Facts.CLEAN)
   return strict.check_infs(ctx, error, enabled, primitive.name, [x], [out], elementwise=True), out
 
 checkify.error_checks[lax.convert_element_type_p] = _convert_rule
