@@ -1,7 +1,10 @@
-"""The primitives that compute what one jaxpr does, from the same operands."""
+"""The primitives that call a jaxpr."""
 
-# By the primitive's name, the parameter that holds the jaxpr. Names, because some who
-# read this are imported before the primitives exist.
+from collections.abc import Mapping
+from typing import Any
+
+# Those that compute what one jaxpr does, from the same operands, and the parameter that holds
+# it. By name, because some who read this are imported before the primitives exist.
 PARAMETERS = {
     "composite": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
@@ -15,3 +18,8 @@ PARAMETERS = {
     "remat_opt": "fwd_jaxpr",
     "xla_metadata_call": "jaxpr",
 }
+
+
+def is_call(params: Mapping[str, Any]) -> bool:
+  """Whether a primitive is transformed by transforming each equation inside it."""
+  return any(key in params for key in ("jaxpr", "call_jaxpr", "body_jaxpr", "branches"))

@@ -32,7 +32,7 @@ whole batch, with operands that broadcast like those of a NumPy ufunc:
 * ``signature="(n,k),(k)->(n)"`` names the core dimensions of each positional
   operand and each result. The other axes broadcast.
 
-With either, results vary under :func:`~jax.shard_map` when an operand does.
+Results vary under :func:`~jax.shard_map` when an operand does.
 ``vectorized`` is passed on to ``callback`` like any other keyword if it is not a
 Python bool, if ``callback`` has a parameter of that name, or if it takes
 ``**kwargs`` and ``vmap_method`` is given. So is a ``signature`` that is not a string.

@@ -45,7 +45,7 @@ def _jit_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: 
   if Mode.DELEGATE not in ctx.mode and any(params["donated_invars"]):
     # A check may read the operand later. Inside another jit, donation has no effect anyway.
     params["donated_invars"] = (False,) * len(operands)
-  checked = library.checked_call(ctx, enabled, jaxpr, operands)
+  checked = library.checked_call(ctx, enabled, jaxpr)
   if checked is None and Mode.DELEGATE in ctx.mode:
     checked = replay.checked_jit(jaxpr, enabled)
   elif checked is None:

@@ -103,8 +103,7 @@ def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -
   return interpreter.stage(jaxpr, run)
 
 
-def checked_call(ctx: Context, enabled: Enabled, jaxpr: core.Jaxpr,
-                 operands: Sequence[Any]) -> Checked | None:
+def checked_call(ctx: Context, enabled: Enabled, jaxpr: core.Jaxpr) -> Checked | None:
   """The checked body of a jit, or None if it is checked like any other code."""
   if (name := _name_if_judged(jaxpr)) is None:
     return None

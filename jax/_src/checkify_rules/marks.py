@@ -9,6 +9,7 @@ import numpy as np
 from jax._src import api, traceback_util
 from jax._src.checkify_rules import probes, tracing
 from jax._src.frameless import Function
+from jax._src.inside_jit import inside_its_jit
 from jax._src.lax import lax
 from jax._src.typing import Array
 
@@ -41,7 +42,7 @@ def showing_zero_divisor(stock: Function) -> Function:
       _, divisor = util.promote_args_numeric(stock.__name__, x1, x2)
       return lax.add(out, lax.rem(lax.full_like(divisor, 0), divisor))  # This adds 0.
     return remainder
-  return tracing.inside_its_jit(wrap, stock)
+  return inside_its_jit(wrap, stock)
 
 
 def without_idle_products(stock: Function) -> Function:

@@ -17,6 +17,7 @@ from typing import Any
 from jax._src import config, traceback_util
 from jax._src.checkify_rules import tracing
 from jax._src.frameless import Function
+from jax._src.inside_jit import inside_its_jit
 
 traceback_util.register_exclusion(__file__)
 
@@ -43,7 +44,7 @@ def honoring_mode(stock: Function) -> Function:
   def allows(*args: Any, **kwargs: Any) -> bool:
     mode = inspect.signature(stock).bind(*args, **kwargs).arguments.get("mode")
     return mode is not None and str(getattr(mode, "name", mode)).lower() != "promise_in_bounds"
-  return tracing.inside_its_jit(_deciding, stock, allows)
+  return inside_its_jit(_deciding, stock, allows)
 
 
 def out_of_bounds_by_design(stock: Function) -> Function:

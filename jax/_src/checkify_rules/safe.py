@@ -15,7 +15,7 @@ from jax._src.checkify_rules import flow, interpreter, probes
 
 traceback_util.register_exclusion(__file__)
 
-_KEEPS = "keeps every element of its operands"
+_KEEPS = "keeps every NaN of its operands"
 _PICKS = "picks among the elements of its operands"
 _ROUNDS = "is finite for every finite number, and defined at infinity"
 

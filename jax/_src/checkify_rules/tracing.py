@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
-from jax._src import api, config, core, effects, pickling, traceback_util, util
+from jax._src import config, core, effects, pickling, traceback_util, util
 
 traceback_util.register_exclusion(__file__)
 
@@ -56,16 +56,6 @@ def level(enabled: Collection[Any]) -> Checks:
 def for_checks(enabled: Collection[Any]) -> Any:
   """A context in which to trace a function that will get the `enabled` checks."""
   return checks(max(checks.value, level(enabled)))
-
-
-def inside_its_jit(wrapper: Callable[..., Any], stock: Any, *args: Any) -> Any:
-  """`wrapper(stock, *args)`. A jitted function stays one, and keeps `lower` and `trace`."""
-  if not (options := getattr(stock, "_jit_info", None)):
-    return wrapper(stock, *args)
-  jitted = api.jit(wrapper(stock.__wrapped__, *args), static_argnames=options.static_argnames,
-                   inline=options.inline)
-  jitted.__module__ = stock.__module__
-  return jitted
 
 
 def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:

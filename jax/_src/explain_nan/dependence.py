@@ -25,7 +25,6 @@ OPAQUE = frozenset({"pure_callback", "io_callback", "buffer_callback", "ffi_call
 DECOMPOSITIONS = frozenset({
     "cholesky", "cholesky_update", "eig", "eigh", "geqp3", "geqrf", "hessenberg",
     "householder_product", "lu", "ormqr", "qr", "schur", "svd", "tridiagonal", "tridiagonal_solve"})
-CONTRACTIONS = frozenset({"dot_general", "conv_general_dilated", "ragged_dot_general"})
 # In these a NaN would move. The parameter that names their axis.
 _SORTS = {"sort": "dimension", "top_k": "axis", "approx_top_k": "reduction_dimension"}
 # The second operand of these only chooses among the elements of the first.

@@ -26,7 +26,7 @@ from jax._src.explain_nan.report import Cause, Event, Report
 from jax._src.explain_nan.walk import Step, Trail, Walker
 
 # Made of finite numbers, these are NaN only if partial results overflow.
-_ACCUMULATIONS = dependence.CONTRACTIONS | {
+_ACCUMULATIONS = notes.CONTRACTIONS | {
     "convert_element_type", "cumprod", "cumsum", "fft", "mul", "reduce_prod", "reduce_sum",
     "reduce_window_sum", "scatter-add", "triangular_solve"}
 _MOST_ANCESTORS = 50

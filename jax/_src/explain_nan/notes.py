@@ -13,9 +13,9 @@ from typing import Any
 
 from jax._src import config, core, frameless, source_info_util, traceback_util
 from jax._src import linear_util as lu
+from jax._src.call_bodies import is_call
 from jax._src.frameless import Function
 from jax._src.lib import _jax
-from jax._src.strong_zeros.hooks import is_call
 
 traceback_util.register_exclusion(__file__)
 
@@ -24,7 +24,8 @@ traceback_util.register_exclusion(__file__)
 taking = config.State[bool]("explain_nan_notes", False, "Internal to jax.debug.explain_nan.",
                             include_in_jit_key=True, include_in_trace_context=True)
 
-PRODUCTS = frozenset({"mul", "div", "dot_general", "conv_general_dilated", "ragged_dot_general"})
+CONTRACTIONS = frozenset({"dot_general", "conv_general_dilated", "ragged_dot_general"})
+PRODUCTS = CONTRACTIONS | {"mul", "div"}
 CHOOSERS = frozenset({"select_n", "pad", "concatenate", "stack", "dynamic_update_slice", "gather",
                       "scatter", "scatter-add", "scatter-sub", "select_and_scatter_add"})
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-from jax._src.explain_nan import dependence, graph, walk
+from jax._src.explain_nan import dependence, graph, notes, walk
 from jax._src.explain_nan.graph import Element, Kind
 from jax._src.explain_nan.walk import Step, Trail, Walker
 
@@ -44,7 +44,7 @@ def zero_at_pole(birth: Step) -> Element | None:
 
 
 def infinite_operands(step: Step) -> list[Element]:
-  if dependence.is_elementwise(step.node.primitive) or step.name in dependence.CONTRACTIONS:
+  if dependence.is_elementwise(step.node.primitive) or step.name in notes.CONTRACTIONS:
     return [x for x in step.operands if x.has(Kind.INFINITY)]
   return walk.feeding(step.result, [Kind.INFINITY.holds(v.host) for v in step.node.inputs])
 

@@ -165,7 +165,7 @@ def step(result: Element, kind: Kind) -> Step:
   if dependence.is_elementwise(node.primitive):
     operands = _aligned(result, node)
     candidates = _able_to_pass_on(name, operands, kind)
-  elif name in dependence.CONTRACTIONS:
+  elif name in notes.CONTRACTIONS:
     candidates = operands = _factors(result, node, kind)
   elif name in dependence.OPAQUE or name == "cond" or _is_cancellation(name, result, node, kind):
     candidates = operands = []

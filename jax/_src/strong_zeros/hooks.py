@@ -6,21 +6,17 @@ Reverse mode needs few hooks of its own: it transposes twins, which gives twins.
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jax._src import core, frameless, traceback_util, tree_util, util
 from jax._src import linear_util as lu
+from jax._src.call_bodies import is_call
 from jax._src.frameless import Function
 from jax._src.strong_zeros import tracking
 from jax._src.strong_zeros.flag import strong_zeros
 
 traceback_util.register_exclusion(__file__)
-
-
-def is_call(params: Mapping[str, Any]) -> bool:
-  """Whether a primitive is transformed by transforming each equation inside it."""
-  return any(key in params for key in ("jaxpr", "call_jaxpr", "body_jaxpr", "branches"))
 
 
 def in_jvp_rules(stock: Function) -> Function:

@@ -5,6 +5,7 @@ where two types must match, the less varying is cast up, as `x * y` already does
 
   casts, erasure      change the type of one value
   analysis, retype    predict and apply a change of types in a jaxpr
+  traced              a body that is traced once, and replayed at other types
   loops, branches     promote carries and branch outputs
   results             callbacks, foreign calls and ldexp
   derivatives         tangents and cotangents

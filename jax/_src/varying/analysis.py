@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from jax._src import core, dtypes, source_info_util
+from jax._src import call_bodies, core, dtypes, source_info_util
 from jax._src.interpreters import partial_eval as pe
 from jax._src.util import weakref_lru_cache
 from jax._src.varying import casts
 from jax._src.varying.casts import Axes
 
 # Primitives that just run a jaxpr, and the parameter that holds it.
-CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "eval_jaxpr": "call_jaxpr"}
+CALLS = {name: call_bodies.PARAMETERS[name] for name in ("jit", "remat2", "eval_jaxpr")}
 _OPEN = {*CALLS, "scan", "while", "cond", "custom_jvp_call"}
 _FIXED_TYPES = {"call_hi_primitive", "call_hi_primitive_linearized", "custom_lin",
                 "custom_vmap_call"}
@@ -177,8 +177,6 @@ def _collective_axes(jaxprs: Sequence[core.Jaxpr],
 def is_opaque(eqn: core.JaxprEqn) -> bool:
   """Whether the equation has its types fixed by a parameter or a ref."""
   name = eqn.primitive.name
-  if name == "linear_solve":  # It retypes itself, unless its devices share one problem.
-    return bool(written_collectives(*_inner(eqn)))
   if name in _OPEN or name.startswith("scatter"):  # Scatters run their jaxpr untyped.
     return False
   return (name in _FIXED_TYPES or bool(_inner(eqn))

@@ -12,6 +12,7 @@ from typing import Any
 
 from jax._src import core, pickling, traceback_util, tree_util
 from jax._src.frameless import Function
+from jax._src.inside_jit import inside_its_jit
 from jax._src.varying import casts, fallback
 
 traceback_util.register_exclusion(__file__)
@@ -52,16 +53,12 @@ def varying_ffi_call(stock: Function) -> Function:
   return ffi_call
 
 
-def varying_ldexp(stock: Any) -> Function:
-  """Goes inside stock's jit, so that the result is still a jitted function."""
-  from jax._src import api  # Not importable yet when callbacks are defined.
-
-  @functools.wraps(stock.__wrapped__)
-  def ldexp(x1: Any, x2: Any, /) -> Any:
-    if casts.automatic() and (casts.of(x2) <= casts.of(x1) or fallback.use_sound_type("ldexp")):
-      x1, x2 = casts.vary_tree((x1, x2), casts.of_tree((x1, x2)))
-    return stock.__wrapped__(x1, x2)
-
-  jitted = api.jit(ldexp)
-  jitted.__module__ = stock.__module__
-  return jitted
+def varying_ldexp(stock: Function) -> Function:
+  def wrap(stock: Function) -> Function:
+    @functools.wraps(stock)
+    def ldexp(x1: Any, x2: Any, /) -> Any:
+      if casts.automatic() and (casts.of(x2) <= casts.of(x1) or fallback.use_sound_type("ldexp")):
+        x1, x2 = casts.vary_tree((x1, x2), casts.of_tree((x1, x2)))
+      return stock(x1, x2)
+    return ldexp
+  return inside_its_jit(wrap, stock)
