@@ -78,7 +78,7 @@ test-ecosystem: install $(SUITES:%=.work/sdists/%)  ## compare other libraries' 
 	@failed=0; for suite in $(SUITES); do $(COMPARE) $$suite .work/sdists/$$suite || failed=1; done; exit $$failed
 
 test-together: install  ## cross the fixes with each other, and lower them all for CUDA and TPU
-	$(BIN)/pytest -q -n $(JOBS) -m "" tests/together $(ARGS)
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) -m "" tests/together tests/drop_in/interpreters_test.py $(ARGS)
 
 test-distributed: install  ## run the shard_map and checkify fixes across two processes
 	@$(BIN)/python tests/distributed/launch.py $(ARGS)

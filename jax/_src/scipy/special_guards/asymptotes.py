@@ -11,10 +11,10 @@ import math
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.numpy.util import promote_args_complex, promote_args_inexact
+from jax._src.numpy.util import promote_args_complex
 from jax._src.scipy.kernels.elementary import bessel_asymptote, by_precision, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise
-from jax._src.scipy.special_guards.wrapping import in_place_of
+from jax._src.scipy.special_guards.wrapping import compiled_with_slope, in_place_of
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -66,8 +66,7 @@ def _guard_scaled_bessel(stock: Formula, order: int) -> Formula:
     return jnp.where(far, jnp.where((x < 0) & (order == 0), -series, series),
                      derivative(stock, 0)(jnp.where(far, 1, x)))
 
-  formula = pointwise(stock, slope)
-  return functools.wraps(stock)(lambda x: formula(*promote_args_inexact(stock.__name__, x)))
+  return compiled_with_slope(stock, slope)
 
 
 guard_i0e = functools.partial(_guard_scaled_bessel, order=0)

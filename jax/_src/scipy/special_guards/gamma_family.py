@@ -16,7 +16,7 @@ from jax._src.scipy import special
 from jax._src.scipy.kernels import stirling
 from jax._src.scipy.kernels.elementary import LOG_2PI, by_precision, exp
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise, public, with_value
-from jax._src.scipy.special_guards.wrapping import Redefinable, in_place_of
+from jax._src.scipy.special_guards.wrapping import Redefinable, compiled_with_slope, in_place_of
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
@@ -70,7 +70,7 @@ def guard_zeta(stock: Formula) -> Formula:
     return jnp.where(pole, np.inf, value)
 
   # The slope in s is NaN for a negative q, so it must stay out of the slope in q.
-  formula: Formula = pointwise(hurwitz, None, lambda _, s, q: -s * formula(s + 1, q))
+  formula: Formula = api.jit(pointwise(hurwitz, None, lambda _, s, q: -s * formula(s + 1, q)))
 
   @functools.wraps(stock, updated=())
   def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
@@ -85,8 +85,7 @@ def guard_digamma(stock: Formula) -> Formula:
     direct = lax.polygamma(lax.full_like(x, 1), jnp.where(far, 1 - x, x))
     return jnp.where(far, lax.square(math.pi / lax.sinpi(jnp.where(far, x, .5))) - direct, direct)
 
-  formula = pointwise(stock, slope)
-  return functools.wraps(stock)(lambda x: formula(*promote_args_inexact("digamma", x)))
+  return compiled_with_slope(stock, slope)
 
 
 def guard_betaln(stock: Formula) -> Formula:

@@ -7,9 +7,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from jax._src import traceback_util
+from jax._src import api, traceback_util
 from jax._src.custom_derivatives import custom_jvp
-from jax._src.scipy.kernels.pointwise import Formula, public
+from jax._src.numpy.util import promote_args_inexact
+from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -27,6 +28,12 @@ def in_place_of(stock: Formula, formula: Formula, **options: Any) -> Formula:
 
   signature = inspect.signature(stock)
   return guarded
+
+
+def compiled_with_slope(stock: Formula, slope: Formula) -> Formula:
+  """The value of `stock`, in its own precision, with the slope `slope(answer, x)`."""
+  formula = api.jit(pointwise(stock, slope))  # sparsify cannot pass a bare custom_jvp.
+  return functools.wraps(stock)(lambda x: formula(*promote_args_inexact(stock.__name__, x)))
 
 
 def with_stock_rule(stock: custom_jvp[Any], fun: Callable[..., Any]) -> custom_jvp[Any]:

@@ -99,10 +99,12 @@ class Discrete(Distribution):
     below, above = shares(method, q)
     searched = domain.usable & (below > 0) & (above > 0)
     lowest, highest = self.support(*shapes)
-    lowest = lowest + lax.full_like(below, 0)
-    k = roots.first_integer(
-        self._reaches(method, jnp.where(searched, q, .5), shapes),
-        lowest, jnp.where(searched, highest, lowest))
+    reaches = self._reaches(method, jnp.where(searched, q, .5), shapes)
+    first = lowest + lax.full_like(below, 0)
+    if isinstance(highest, float) and highest == lowest + 1:  # Two outcomes need no loop.
+      k = jnp.where(reaches(first), first, highest)
+    else:
+      k = roots.first_integer(reaches, first, jnp.where(searched, highest, first))
     k = jnp.where(searched, k, domain.upper)
     if collapse:
       k = jnp.where(collapse.where & domain.valid & (domain.lower < np.inf), collapse.point, k)
