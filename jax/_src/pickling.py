@@ -22,7 +22,9 @@ from jax._src.lib import _jax
 
 def stored_as(remake: Callable[[], Function], function: Function, *, like: Function) -> Function:
   """`function`, with the name and signature of `like`. A pickle of it holds `remake`."""
-  return functools.wraps(like)(traceback_util.api_boundary(_Remade(function, remake)))
+  stored = functools.wraps(like)(traceback_util.api_boundary(_Remade(function, remake)))
+  vars(stored).update(vars(like))  # `__wrapped__` of a shard_map is its body.
+  return stored
 
 
 class _Remade:

@@ -62,3 +62,23 @@ def test_fixes_survive_a_round_trip():
                X.reshape(2, 2).cumsum(1).ravel())
   f = checkify.checkify(lambda i: jax.numpy.ones(2).at[i].get(mode="clip"), checkify.index_checks)
   assert pickle.loads(cloudpickle.dumps(f))(5)[0].get() is None
+
+
+def test_checked_object_in_a_cycle():
+  class Model:
+    def __init__(self):
+      self.settings, self.checked = {"factor": 2.}, checkify.checkify(self)
+
+    def __getattr__(self, name):
+      if name == "__setstate__" or name not in self.settings:
+        raise AttributeError(name)
+      return self.settings[name]
+
+    def __call__(self, x):
+      return self.factor * x
+
+  assert pickle.loads(cloudpickle.dumps(Model())).checked(3.)[1] == 6
+
+
+def test_shard_map_wraps_its_body():
+  assert jax.shard_map(running_sum, in_specs=P("i"), out_specs=P("i")).__wrapped__ is running_sum

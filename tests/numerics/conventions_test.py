@@ -82,6 +82,7 @@ def test_empty_arrays():
 
 
 def test_complex_step():
+  assert stats.uniform.pdf(np.complex64(.5 + 1e-9j)) == 1
   assert_close(stats.norm.logpdf(2 + 1e-10j, 0, 2).imag * 1e10, -.5)
   assert_close(stats.expon.ppf(.5 + 1e-10j).imag * 1e10, 2)
   with pytest.raises(TypeError, match="complex"):

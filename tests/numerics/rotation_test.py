@@ -41,3 +41,10 @@ def test_values_are_scipys(degrees):
   theirs = scipy.spatial.transform.Rotation.from_rotvec(v, degrees)
   assert_close(ours.as_quat(), theirs.as_quat())
   assert_close(Rotation(-ours.quat).as_rotvec(degrees), theirs.as_rotvec(degrees))
+
+
+@pytest.mark.parametrize("quat", [[0., 0, 1, 0], np.array([0, 0, 1, 0])])
+def test_magnitude_of_a_list_or_of_integers(quat):
+  magnitude = Rotation(quat).magnitude()
+  assert_close(magnitude, np.pi)
+  assert not magnitude.weak_type

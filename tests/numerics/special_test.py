@@ -151,3 +151,10 @@ def test_arguments_may_be_named():
 def test_complex_arguments_are_refused():
   with pytest.raises(ValueError, match="log_gammainc does not support complex"):
     special.log_gammainc(1j, 1.)
+
+
+def test_zeta_moves_no_constant_to_the_device():
+  x = jax.device_put(np.float32([2, 3]))
+  with jax.transfer_guard("disallow"):
+    value = special.zeta(x, x)
+  assert_close(value, scipy.special.zeta([2, 3], [2, 3]))

@@ -68,7 +68,8 @@ def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
         return f(*args, **kwargs)
 
     # For the function's name in messages. Its attributes stay its own.
-    checked = stock(functools.update_wrapper(announced, f, updated=()), errors)
+    vars(announced)["__wrapped__"] = f  # Reads nothing from `f`, which may be half unpickled.
+    checked = stock(announced, errors)
     return pickling.stored_as(functools.partial(checkify, f, errors), checked,
                               like=stock(f, errors))
   return checkify

@@ -14,6 +14,7 @@ import math
 import numpy as np
 from jax._src import api, traceback_util
 from jax._src import numpy as jnp
+from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy.kernels.elementary import horner
 from jax._src.scipy.kernels.pointwise import Formula
 from jax._src.typing import Array
@@ -62,6 +63,7 @@ def guard_magnitude(stock: Formula) -> Formula:
   """The angle has no derivative at zero. 0 is the subgradient that leaves it there."""
   @functools.wraps(stock)
   def magnitude(quat: Array) -> Array:
+    quat, = promote_args_inexact("magnitude", jnp.asarray(quat))
     zero = _square(quat[..., :3]) == 0
     return jnp.where(zero[..., 0], 0, stock(jnp.where(zero, .5, quat)))
 

@@ -112,7 +112,7 @@ def beyond(method: str, z: Array, upper: End) -> Array:
 
 def finite(end: End, like: Array) -> Array:
   """`end`, or for an infinite one the last float before it."""
-  return jnp.clip(jnp.asarray(end, like.dtype), -largest(like), largest(like))
+  return jnp.clip(jnp.asarray(end, like.dtype).real, -largest(like), largest(like))
 
 
 def shares(method: str, q: Array) -> tuple[Array, Array]:
