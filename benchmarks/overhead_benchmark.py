@@ -1,6 +1,5 @@
 """What the fork costs a program that touches no fix: Python calls and seconds, over stock's."""
 
-import cProfile
 import gc
 import os
 import subprocess
@@ -84,9 +83,7 @@ def measure(is_fork: bool) -> Figures:
   gc.disable()
   for name, step in steps().items():
     figures[f"seconds {name}"] = side_by_side.best_seconds(step)
-    profile = cProfile.Profile(builtins=False)
-    profile.runcall(step)
-    figures[f"calls {name}"] = sum(entry.callcount for entry in profile.getstats())
+    figures[f"calls {name}"] = side_by_side.count_calls(step)
   return figures
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -66,15 +67,22 @@ def measure(is_fork: bool) -> Figures:
     jax.jit(f).trace(jax.ShapeDtypeStruct((8,), jnp.float32))
 
   gc.disable()
-  return {name: side_by_side.best_seconds(functools.partial(trace, program))
-          for name, program in PROGRAMS.items()}
+  figures: Figures = {}
+  for _ in range(5):  # Spread out, since a slow spell of the machine outlasts 20 traces.
+    for name, program in PROGRAMS.items():
+      step = functools.partial(trace, program)
+      figures[name] = min(side_by_side.best_seconds(step), figures.get(name, math.inf))
+      figures[f"calls {name}"] = side_by_side.count_calls(step)
+      gc.collect()
+  return figures
 
 
 def report(stock: Figures, fork: Figures) -> None:
-  print(f"{'time to trace':22}{'stock, cast':>12}{'fork':>12}{'ratio':>7}")
+  print(f"{'time to trace':22}{'stock, cast':>12}{'fork':>12}{'ratio':>7}{'in calls':>10}")
   for name in PROGRAMS:
     print(f"{name:22}{stock[name] * 1e3:9.2f} ms{fork[name] * 1e3:9.2f} ms"
-          f"{fork[name] / stock[name]:7.2f}")
+          f"{fork[name] / stock[name]:7.2f}"
+          f"{fork[f'calls {name}'] / stock[f'calls {name}']:10.2f}")
 
 
 if __name__ == "__main__":

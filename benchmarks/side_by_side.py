@@ -1,6 +1,7 @@
 """Runs a benchmark's measurements on stock JAX and on the fork, in one run."""
 
 import argparse
+import cProfile
 import os
 import pathlib
 import pickle
@@ -26,6 +27,13 @@ def best_seconds(f: Callable[[], object], repeats: int = 20) -> float:
   """The fastest of `repeats` calls, after one to warm up. Noise only adds time."""
   _seconds(f)
   return min(_seconds(f) for _ in range(repeats))
+
+
+def count_calls(f: Callable[[], object]) -> int:
+  """Calls of Python functions, which unlike times repeat exactly."""
+  profile = cProfile.Profile(builtins=False)
+  profile.runcall(f)
+  return sum(entry.callcount for entry in profile.getstats())
 
 
 def ratio_in_turns(stock: Callable[[], object], fork: Callable[[], object]) -> float:

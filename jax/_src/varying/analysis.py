@@ -18,6 +18,7 @@ from jax._src.varying.casts import Axes
 # Primitives that just run a jaxpr, and the parameter that holds it.
 CALLS = {name: call_bodies.PARAMETERS[name] for name in ("jit", "remat2", "eval_jaxpr")}
 _OPEN = {*CALLS, "scan", "while", "cond", "custom_jvp_call"}
+_PLAIN_TYPES = {core.ShapedArray, core.AbstractToken}
 _FIXED_TYPES = {"call_hi_primitive", "call_hi_primitive_linearized", "custom_lin",
                 "custom_vmap_call"}
 
@@ -179,9 +180,8 @@ def is_opaque(eqn: core.JaxprEqn) -> bool:
   name = eqn.primitive.name
   if name in _OPEN or name.startswith("scatter"):  # Scatters run their jaxpr untyped.
     return False
-  return (name in _FIXED_TYPES or bool(_inner(eqn))
-          or not all(isinstance(var.aval, (core.ShapedArray, core.AbstractToken))
-                     for var in (*eqn.invars, *eqn.outvars)))
+  types = {type(var.aval) for var in (*eqn.invars, *eqn.outvars)}
+  return name in _FIXED_TYPES or bool(_inner(eqn)) or not types <= _PLAIN_TYPES
 
 
 def must_retrace(axes: Axes, *jaxprs: core.Jaxpr) -> bool:
@@ -191,16 +191,19 @@ def must_retrace(axes: Axes, *jaxprs: core.Jaxpr) -> bool:
 
 @weakref_lru_cache
 def _must_retrace(jaxpr: core.Jaxpr, axes: Axes) -> bool:
-  return any(_depends_on_types(eqn, axes) or must_retrace(axes, *_inner(eqn))
-             for eqn in jaxpr.eqns)
+  for eqn in jaxpr.eqns:
+    if _depends_on_types(eqn, axes) or (eqn.primitive.name in _OPEN
+                                        and must_retrace(axes, *_inner(eqn))):
+      return True
+  return False
 
 
 def _depends_on_types(eqn: core.JaxprEqn, axes: Axes) -> bool:
   name = eqn.primitive.name
   # Whether a gradient is summed over devices depends on the types that it is taken at.
-  if any(type(scope) is source_info_util.Transform and scope.name in ("jvp", "transpose")
-         for scope in eqn.source_info.name_stack.stack):
-    return True
+  for scope in eqn.source_info.name_stack.stack:
+    if type(scope) is source_info_util.Transform and scope.name in ("jvp", "transpose"):
+      return True
   if name == "custom_jvp_call":  # Retyping would promote all of its outputs alike.
     return len(eqn.outvars) > 1
   if name.startswith("random_"):  # Samplers refuse parameters that vary more than their key.

@@ -23,7 +23,7 @@ def automatic() -> bool:
 
 
 def of_type(aval: core.AbstractValue) -> Axes:
-  return aval.mat.varying if isinstance(aval, core.ShapedArray) else NO_AXES
+  return aval.manual_axis_type.varying if isinstance(aval, core.ShapedArray) else NO_AXES
 
 
 def of(x: Any) -> Axes:

@@ -38,7 +38,10 @@ def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES) -> l
   staging = isinstance(trace, pe.DynamicJaxprTrace) and not jaxpr.is_high
   for eqn in jaxpr.eqns:
     operands = read(eqn.invars)
-    gained = casts.union(map(_gained, operands, eqn.invars))
+    gained = NO_AXES
+    for x, var in zip(operands, eqn.invars):
+      if isinstance(x, core.Tracer) and x.aval is not var.aval:
+        gained |= _gained(x, var)
     source = eqn.source_info
     if outer_stack.stack:
       source = source.replace(name_stack=outer_stack + source.name_stack)
@@ -102,7 +105,8 @@ def _axes(values: Iterable[Any]) -> list[Axes]:
 def _copy(trace: Any, eqn: core.JaxprEqn, operands: Sequence[Any],
           source: source_info_util.SourceInfo) -> list[Any]:
   """Stages an equation whose types stay, at a fraction of the cost of binding it."""
-  tracers = [trace.to_jaxpr_tracer(dtypes.canonicalize_value(x), source) for x in operands]
+  tracers = [x if isinstance(x, core.Tracer) and x._trace is trace
+             else trace.to_jaxpr_tracer(dtypes.canonicalize_value(x), source) for x in operands]
   return trace.emit_eqn(tracers, [var.aval for var in eqn.outvars], eqn.primitive, eqn.params,
                         eqn.effects, source, eqn.ctx)
 
