@@ -15,11 +15,13 @@ from jax import lax
 from jax._src.pallas.triton import lowering as triton_lowering
 from jax.experimental import pallas as pl
 from jax.experimental import sparse
+from jax.experimental.pallas import fuser
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.scipy import special, stats
 from jax.sharding import AbstractDevice, AbstractMesh
 
 BLOCK = jax.ShapeDtypeStruct((8, 128), "float32")
+ROWS = pl.BlockSpec(BLOCK.shape, lambda i, *_: (i, 0))
 H100 = AbstractDevice("NVIDIA H100 80GB HBM3", 1, "cuda")
 TPU = AbstractDevice("TPU v5 lite", 1, "tpu")
 
@@ -59,11 +61,28 @@ def triton(f):
     _lower(pl.pallas_call(_kernel(f), out_shape=BLOCK), H100)
 
 
+def on_one_block(f, x):
+  """The fuser's `f` for the second block of `x`, which has the shape of two."""
+  g, values, _ = fuser.get_fusion_values(f, x)
+  on_block, _, _ = fuser.pull_block_spec(
+      g, ROWS, grid_len=1, scalar_prefetch_handler=fuser.make_scalar_prefetch_handler())(values, x)
+  return on_block((1,), (), values, x[8:])
+
+
+def fuser_pull(f):
+  jax.eval_shape(lambda x: on_one_block(f, x), BLOCK.update(shape=(16, 128)))
+
+
+def fuser_push(f):
+  fuser.push_block_spec(f, ROWS)(BLOCK.update(shape=(16, 128)))
+
+
 def sparsify(f):
   jax.eval_shape(sparse.sparsify(f), BLOCK)
 
 
-INTERPRETERS = {f.__name__: f for f in (mosaic_tpu, mosaic_gpu, mosaic_gpu_lanes, triton, sparsify)}
+INTERPRETERS = {f.__name__: f for f in (
+    mosaic_tpu, mosaic_gpu, mosaic_gpu_lanes, triton, fuser_pull, fuser_push, sparsify)}
 
 
 def _functions():

@@ -1,4 +1,4 @@
-"""A Pallas kernel or a sparsified function that works on stock works on the fork."""
+"""A Pallas kernel, a fusion or a sparsified function that works on stock works on the fork."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from jax.scipy import special, stats
 import outcomes
 import project
 from drop_in import interpreters
+from helpers import assert_close
 
 
 def with_slope(f):
@@ -42,9 +43,23 @@ def test_mosaic_gpu_kernel(interpreter):
     assert interpreters.error(interpreter, f) is None
 
 
+def test_fuser():
+  x = np.linspace(.1, 9, 16 * 128, dtype=np.float32).reshape(16, 128)
+  for f in (jnp.negative, with_slope(jax.nn.silu), lambda x: stats.gamma.logpdf(x, 2.)):
+    assert_close(interpreters.on_one_block(f, jnp.asarray(x)), f(x)[8:])
+    assert interpreters.error("fuser_push", f) is None
+
+
 @pytest.mark.parametrize("f", [special.digamma, special.i0e, special.i1e])
 def test_sparsify(f):
   assert interpreters.error("sparsify", f) is None
+
+
+# A documented limit: the fuser fails on a call whose result ignores its operand.
+LOST_SLOPES = {
+    "fuser_pull": ["bernoulli.cdf", "poisson.cdf", "uniform.cdf", "uniform.logpdf", "uniform.pdf"],
+    "fuser_push": ["uniform.cdf"],
+}
 
 
 @pytest.mark.sweep
@@ -57,7 +72,8 @@ def test_every_call_that_works_on_stock(interpreter, stock):
   errors = {name: interpreters.error(interpreter, calls[name]) for name in working}
   print(f"{interpreter}: {len(working)} calls work on stock")
   assert working
-  assert {name: error for name, error in errors.items() if error} == {}
+  lost = {f"gradient of jax.scipy.stats.{name}" for name in LOST_SLOPES.get(interpreter, ())}
+  assert {name for name, error in errors.items() if error} == lost
 
 
 def sinpi(x):
