@@ -14,6 +14,7 @@ from checkify_workloads import WORKLOADS
 
 DEPTH = 4
 DEEP = 16  # The solver and the classifier are also compiled at this depth.
+TURNS = 21
 COLUMNS = ("run", "compile", "memory")
 
 
@@ -25,11 +26,9 @@ def compiled(f: Any, args: Any) -> tuple[Any, float]:
 
 def run_seconds(f: Any, args: Any) -> float:
   """CPU time, which other load disturbs less than it does the clock."""
-  def once() -> float:
-    start = time.process_time()
-    jax.block_until_ready(f(*args))
-    return time.process_time() - start
-  return min(once() for _ in range(20))
+  start = time.process_time()
+  jax.block_until_ready(f(*args))
+  return time.process_time() - start
 
 
 def footprint(f: Any) -> float:
@@ -43,12 +42,17 @@ def measure(is_fork: bool) -> side_by_side.Figures:
   for name, workload in WORKLOADS.items():
     f, (params, x) = workload(np.random.default_rng(0), DEPTH)
     params, x = args = jax.device_put((params, x))
+    programs = {}
     for variant, g in (("plain", f), ("checked", checkify.checkify(f, checkify.all_checks))):
-      program, figures[f"{name} compile {variant}"] = compiled(g, args)
-      figures[f"{name} run {variant}"] = run_seconds(program, args)
-      figures[f"{name} memory {variant}"] = footprint(program)
-    assert program(params, x)[0].get() is None, f"{name} raises a false alarm"
-    assert program(params, x.at[0].set(np.inf))[0].get(), f"{name} misses a fault"
+      programs[variant], figures[f"{name} compile {variant}"] = compiled(g, args)
+      figures[f"{name} memory {variant}"] = footprint(programs[variant])
+    # In turns, because a machine's speed can change severalfold within seconds.
+    turns = [[run_seconds(program, args) for program in programs.values()] for _ in range(TURNS)]
+    for variant, seconds in zip(programs, zip(*turns)):
+      figures[f"{name} run {variant}"] = statistics.median(seconds)
+    checked = programs["checked"]
+    assert checked(params, x)[0].get() is None, f"{name} raises a false alarm"
+    assert checked(params, x.at[0].set(np.inf))[0].get(), f"{name} misses a fault"
     if name in ("mlp", "solver"):
       f, args = workload(np.random.default_rng(0), DEEP)
       _, figures[f"{name} deep"] = compiled(checkify.checkify(f, checkify.all_checks), args)
