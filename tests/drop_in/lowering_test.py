@@ -3,10 +3,8 @@
 # The functions that a fix reaches, by the name of its edit.
 VALUE_DIFFERS = {
     "hypot": ["jax.numpy.hypot", "jax.nn.squareplus"],
-    "log-softmax": ["jax.nn.log_softmax"],
     "logaddexp": ["jax.numpy.logaddexp", "jax.nn.log_sigmoid", "jax.nn.mish", "jax.nn.softplus"],
     "logaddexp2": ["jax.numpy.logaddexp2"],
-    "logsumexp": ["jax.nn.logmeanexp", "jax.nn.logsumexp"],
 }
 ONLY_GRADIENT_DIFFERS = {
     "det-derivatives": ["jax.numpy.linalg.det"],

@@ -131,6 +131,13 @@ def test_slope_in_a_weight_that_has_underflowed():
   assert_close(jax.grad(f)(np.float32([-5, -200])), np.float32([1, 0]))
 
 
+@pytest.mark.optimized
+def test_log_softmax_compiled_with_a_temperature():
+  x = 3 * np.random.default_rng(0).normal(size=(32, 100)).astype(np.float32)
+  got = jax.jit(lambda x: jax.nn.log_softmax(x / .7))(x)
+  assert_close(got, scipy.special.log_softmax(x.astype(float) / .7, -1), atol=1e-5)
+
+
 def test_log_softmax_with_a_mask_of_lower_rank():
   got = jax.nn.log_softmax(np.ones((2, 3)), axis=1, where=np.array([True, False, True]))
   assert_close(got, np.full((2, 3), -np.log(2)) - [0, inf, 0])
