@@ -8,7 +8,6 @@ VALUE_DIFFERS = {
 }
 ONLY_GRADIENT_DIFFERS = {
     "det-derivatives": ["jax.numpy.linalg.det"],
-    "logistic-slope": ["jax.nn.glu", "jax.nn.sigmoid", "jax.nn.silu", "jax.nn.swish"],
     # Only the slope in the exponent.
     "power-slope": ["jax.numpy.float_power", "jax.numpy.geomspace", "jax.numpy.logspace",
                     "jax.numpy.pow", "jax.numpy.power"],

@@ -24,12 +24,6 @@ def test_curvature_in_the_tails(f, sign):
   assert_close(jax.vmap(jax.grad(jax.grad(f)))(x), want, atol=0)
 
 
-def test_slope_of_the_sigmoid_in_the_tails():
-  x = np.array([-60., 19, 60])
-  for f in (jax.nn.sigmoid, special.expit):
-    assert_close(jax.vmap(jax.grad(f))(x), np.exp(-abs(x)), atol=0)
-
-
 def test_slope_of_dawsn_far_out():
   x = np.float32([1e4, -3e6, inf])
   assert_close(jax.vmap(jax.grad(special.dawsn))(x), -.5 / x ** 2, atol=0)
@@ -147,6 +141,15 @@ def test_log_softmax_of_ties_and_of_a_masked_row():
   x, where = np.float32([[3, 3, -1], [1, 2, 3]]), np.array([[True] * 3, [False] * 3])
   got = without_leaks(lambda x: jax.nn.log_softmax(x, where=where), x)
   assert_close(got, np.stack([scipy.special.log_softmax(x[0]), np.full(3, -inf)]))
+
+
+@pytest.mark.parametrize("custom_jvp", [False, True])
+def test_softmax_of_a_masked_row(custom_jvp):
+  x, where = np.float32([[3, 3, -1], [1, 2, 3]]), np.array([[True] * 3, [False] * 3])
+  with jax.softmax_custom_jvp(custom_jvp):
+    got = without_leaks(lambda x: jax.nn.softmax(x, where=where), x)
+    assert np.isnan(jax.nn.softmax(np.float32([-inf, 0]), where=np.array([True, False]))[0])
+  assert_close(got, np.stack([scipy.special.softmax(x[0]), np.zeros(3)]))
 
 
 def test_arguments_may_be_named():

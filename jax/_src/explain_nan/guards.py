@@ -26,7 +26,7 @@ LOGIC = frozenset({"and", "or", "not", "convert_element_type"})
 
 def computes_nan(source: SourceInfo) -> bool:
   """Whether the operation is part of the inf - inf by which jax.scipy writes a NaN."""
-  return any(code.co_name == "nan_where" and code.co_filename.endswith("undefined.py")
+  return any(code.co_filename.endswith("undefined.py")
              for code, _ in sources.frames(source))
 
 

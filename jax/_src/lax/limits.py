@@ -1,6 +1,6 @@
 """Elementwise functions in their tails and at infinity.
 
-  jax.grad(jax.nn.sigmoid)(20.)        # 2e-9; stock's is 0
+  jax.hessian(jax.nn.softplus)(20.)    # 2e-9; stock's is 0
   jax.grad(jnp.logaddexp)(-inf, -inf)  # 0.5; stock's is NaN
 """
 
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import dtypes, traceback_util
+from jax._src.custom_derivatives import custom_jvp
 from jax._src.lax import lax
 from jax._src.typing import Array, ArrayLike
 
@@ -35,12 +36,13 @@ def _where(mask: Array, x: Array, y: Array) -> Array:
   return util._where(mask, x, y)
 
 
-def accurate_logistic_slope(stock: Rule) -> Rule:
-  """Stock's default takes 1 - logistic(x), which rounds to 0. It has an exact rule too."""
-  def rule(g: Array, ans: Array, x: Array, accuracy: Any) -> Array:
-    return stock(g, ans, x, lax.AccuracyMode.HIGHEST if accuracy is None else accuracy)
+@custom_jvp
+def logistic(x: Array) -> Array:
+  """`lax.logistic`, whose own slope takes 1 - logistic(x) and so rounds to 0 on the right."""
+  return lax.logistic(x)
 
-  return rule
+
+logistic.defjvps(lambda g, ans, x: g * (ans * logistic(-x)))
 
 
 def guard_pow_exponent(stock: Rule) -> Rule:
@@ -53,7 +55,22 @@ def guard_pow_exponent(stock: Rule) -> Rule:
   return rule
 
 
-def guard_logaddexp(stock: Rule) -> Rule:
+def guard_logaddexp(stock: custom_jvp[Array]) -> Rule:
+  """As `guard_two_infinities`, and with a curvature that is accurate in both tails."""
+  stock_rule: Any = stock.jvp
+
+  @stock.defjvp
+  def rule(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    (x1, x2), (t1, t2) = primals, tangents
+    if not _is_real(x1):
+      return stock_rule(primals, tangents)
+    return stock(x1, x2), lax.add(lax.mul(t1, logistic(lax.sub(x1, x2))),
+                                  lax.mul(t2, logistic(lax.sub(x2, x1))))
+
+  return guard_two_infinities(stock)
+
+
+def guard_two_infinities(stock: Rule) -> Rule:
   """Two infinities would be subtracted, or added. The answer is the larger."""
   @functools.wraps(stock, updated=())
   def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:

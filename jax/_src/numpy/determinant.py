@@ -1,120 +1,128 @@
 """The derivatives of `det`, at any rank.
 
-With A split around its last three rows and columns, det(A) = det(A11) det(S), where S
-is the Schur complement. det(S) is written out as a polynomial, so nothing divides by
-the three smallest pivots. If A11 is singular too, all derivatives up to the third are 0.
+The gradient is the matrix of cofactors. Like stock's, it comes from one LU factorization,
+but it also passes a pivot of 0 before the last, where stock gives up:
 
   jax.grad(jnp.linalg.det)(jnp.diag(jnp.array([0., 1., 2., 3.])))[0, 0]  # 6; stock's is 0
+
+Higher derivatives are stock's, which divide by the pivots. If one is small, they are those of
+`smooth_det` instead.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-
 import numpy as np
 from jax._src import api, core, dtypes, lax, traceback_util
 from jax._src import numpy as jnp
+from jax._src.custom_derivatives import custom_jvp
 from jax._src.lax import linalg as lax_linalg
-from jax._src.numpy import indexing, linalg
+from jax._src.numpy import linalg
+from jax._src.numpy.smooth_det import smooth_det
 from jax._src.typing import Array
 
 traceback_util.register_exclusion(__file__)
 
-_State = tuple[Array, Array, Array, Array, Array, Array]
+
+def _product(factors: Array) -> Array:
+  """The product of numbers that are not 0, also if part of it leaves the range of floats."""
+  plain, sizes = factors.prod(-1), jnp.abs(factors)
+  by_logs = lax.sign(factors).prod(-1) * lax.exp(lax.log(sizes).sum(-1)).astype(factors.dtype)
+  in_range = (jnp.abs(plain) >= dtypes.finfo(sizes.dtype).tiny) & (jnp.abs(plain) < np.inf)
+  return jnp.where(in_range, plain, by_logs)
 
 
-def _polynomial(a: Array) -> Array:
-  """Laplace's expansion along the first row."""
-  def minor(row: int, columns: tuple[int, ...]) -> Array:
-    if len(columns) == 1:
-      return a[..., row, columns[0]]
-    terms = [a[..., row, j] * minor(row + 1, columns[:i] + columns[i + 1:])
-             for i, j in enumerate(columns)]
-    return functools.reduce(lambda rest, term: term - rest, reversed(terms))
+def _triangular_adjugate(upper: Array) -> Array:
+  """Built up a row and a column at a time, without a division."""
+  index = lax.broadcasted_iota(np.int32, upper.shape[:-1], upper.ndim - 2)
 
-  return minor(0, tuple(range(a.shape[-1])))
+  def border(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+    adjugate, det = state
+    column = lax.dynamic_index_in_dim(upper, k, upper.ndim - 1, keepdims=False)
+    pivot = lax.dynamic_index_in_dim(column, k, column.ndim - 1)
+    new = jnp.where(index == k, det, -(adjugate * column[..., None, :]).sum(-1))
+    adjugate = jnp.where(index[..., None, :] == k, new[..., None], pivot[..., None] * adjugate)
+    return adjugate, det * pivot
 
-
-def _permuted(a: Array, order: Array, axis: int) -> Array:
-  order = order[..., None] if axis == -2 else order[..., None, :]
-  return indexing.take_along_axis(a, order, axis, mode="promise_in_bounds")
-
-
-def _sign(order: Array) -> Array:
-  inversions = jnp.triu(order[..., None] > order[..., None, :])
-  return 1 - 2 * (inversions.sum((-2, -1), dtype=np.int32) % 2)
+  start = jnp.zeros_like(upper), jnp.ones_like(upper[..., :1, 0])
+  return lax.fori_loop(np.int32(0), np.int32(upper.shape[-1]), border, start)[0]
 
 
-def _pivots(a: Array) -> tuple[Array, Array, Array]:
-  """Orders of rows and columns that put the small pivots last, and whether A11 is singular.
-
-  LAPACK's row order serves unless an early column nearly depends on those before it.
-  """
+@custom_jvp
+def _det_and_cofactors(a: Array) -> tuple[Array, Array]:
+  """With P a = L U, the adjugate is det(P) adj(U) inv(L) P."""
   n = a.shape[-1]
-  lu, _, rows = lax_linalg.lu(a)
-  pivots = jnp.abs(lu.diagonal(axis1=-2, axis2=-1))
-  eps = float(dtypes.finfo(a.dtype).eps)
-  weak = (pivots <= eps ** .25 * jnp.abs(a).max(-2))[..., :-3].any(-1)
+  lu, swaps, rows = lax_linalg.lu(a)
   index = lax.broadcasted_iota(rows.dtype, rows.shape, rows.ndim - 1)
+  sign = jnp.where(swaps != index, -1, 1).prod(-1, keepdims=True).astype(a.dtype)
+  on_diagonal = index[..., None] == index[..., None, :]
+  pivots = jnp.where(on_diagonal, lu, 0).sum(-1)
+  is_last, is_zero = index == n - 1, pivots == 0
+  last, divisors = pivots[..., -1:], jnp.where(is_zero | is_last, 1, pivots)
+  minor = sign * _product(divisors)[..., None]
+  singular = (is_zero & ~is_last).any(-1, keepdims=True)
+  det = jnp.where(singular | (last == 0), 0, minor) * last
 
-  def eliminate(state: _State) -> _State:
-    """One step with complete pivoting. Used rows and columns are zeroed, not moved."""
-    k, rest, noise, row_steps, column_steps, singular = state
-    size = jnp.abs(rest)
-    in_row = index == jnp.argmax(size.max(-1), -1, keepdims=True).astype(index.dtype)
-    row = jnp.where(in_row[..., None], rest, 0).sum(-2)
-    in_column = index == jnp.argmax(jnp.abs(row), -1, keepdims=True).astype(index.dtype)
-    column = jnp.where(in_column[..., None, :], rest, 0).sum(-1)
-    pivot = jnp.where(in_column, row, 0).sum(-1, keepdims=True)
-    update = (column / jnp.where(pivot == 0, 1, pivot))[..., None] * row[..., None, :]
-    # What is left of a cancellation is 0. As a pivot, its powers would overflow.
-    rest, noise = rest - update, noise + 4 * eps * jnp.abs(update)
-    spent = in_row[..., None] | in_column[..., None, :] | (jnp.abs(rest) < noise)
-    return (k + 1, jnp.where(spent, 0, rest), noise,
-            jnp.where(in_row, k, row_steps), jnp.where(in_column, k, column_steps),
-            singular | (pivot[..., 0] == 0))
+  # adj(U) is minor * inv(U with a last pivot of 1) * diag(last, ..., last, 1). The minor goes
+  # in before the solve, which it keeps in range, unless it would take the right side to 0.
+  late = (det == 0) & (minor != 0) & (last != 0)
+  weights = jnp.where(is_last, 1, last) * jnp.where(late | singular, 1, minor)
+  right = (rows[..., None] == index[..., None, :]).astype(a.dtype)
+  right = lax_linalg.triangular_solve(lu, right, left_side=True, lower=True, unit_diagonal=True)
+  adjugate = lax_linalg.triangular_solve(
+      jnp.where(on_diagonal, divisors[..., None], lu), weights[..., None] * right, left_side=True)
+  adjugate *= jnp.where(late, minor, 1)[..., None]
+
+  def past_zero_pivots(state: tuple[Array, Array]) -> tuple[Array, Array]:
+    scales = jnp.where(is_zero, 1, pivots)
+    unit = jnp.where(on_diagonal, (~is_zero).astype(a.dtype)[..., None],
+                     jnp.triu(lu) / scales[..., None])
+    scaled = jnp.matmul(_triangular_adjugate(unit) / scales[..., None, :], right,
+                        precision=lax.Precision.HIGHEST)
+    size = jnp.where(scaled == 0, 0, (sign * _product(scales)[..., None])[..., None])
+    return jnp.zeros_like(state[0]), jnp.where(singular[..., None], size * scaled, state[1])
 
   # A loop of no steps, unlike a cond, is skipped under vmap too.
-  steps = jnp.where(weak.any(), n - 3, 0).astype(index.dtype)
-  unused = index + n
-  start = jnp.zeros_like(steps), a, jnp.zeros_like(a.real), unused, unused, jnp.zeros_like(weak)
-  *_, row_steps, column_steps, singular = lax.while_loop(
-      lambda state: state[0] < steps, eliminate, start)
-  by_step = lambda steps, otherwise: jnp.where(
-      weak[..., None], jnp.argsort(steps, -1).astype(index.dtype), otherwise)
-  return by_step(row_steps, rows), by_step(column_steps, index), weak & singular
+  _, adjugate = lax.while_loop(lambda state: state[0], past_zero_pivots, (singular.any(), adjugate))
+  return det[..., 0], adjugate.mT
 
 
-@api.jit
-def _smooth_det(a: Array) -> Array:
-  """Equals det near `a`, and is made of operations that are differentiable there."""
-  n = a.shape[-1]
-  if n <= 3:
-    return _polynomial(a)
-  rows, columns, singular = _pivots(lax.stop_gradient(a))
-  a = _permuted(_permuted(a, rows, -2), columns, -1)
-  # Eliminated in another order, a pivot of rounding size may come out as 0.
-  pivots = lax_linalg.lu(lax.stop_gradient(a[..., :-3, :-3]))[0].diagonal(axis1=-2, axis2=-1)
-  singular |= (pivots == 0).any(-1)
-  identity = jnp.expand_dims(jnp.eye(n - 3, dtype=a.dtype), range(a.ndim - 2))
-  block = jnp.where(singular[..., None, None], identity, a[..., :-3, :-3])
-  schur = a[..., -3:, -3:] - jnp.matmul(a[..., -3:, :-3], linalg.solve(block, a[..., :-3, -3:]),
-                                        precision=lax.Precision.HIGHEST)
-  sign, log_size = linalg.slogdet(block)
-  # Scaling S first keeps det(A11) from overflowing where the answer does not.
-  scale = lax.exp(log_size / 3).astype(a.dtype)[..., None, None]
-  sign *= (_sign(rows) * _sign(columns)).astype(a.dtype)
-  return jnp.where(singular, 0, sign * _polynomial(scale * schur))
+@_det_and_cofactors.defjvp
+def _cofactors_rule(primals: tuple[Array], tangents: tuple[Array]
+                    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+  (a,), (a_dot,) = primals, tangents
+  det, cofactors = _det_and_cofactors(a)
+  identity = jnp.zeros_like(a) + jnp.expand_dims(jnp.eye(a.shape[-1], dtype=a.dtype),
+                                                 range(a.ndim - 2))
+  weak = _has_weak_pivot(*lax.stop_gradient((a, det)))[..., None, None]
+
+  def by_stock(a: Array) -> Array:
+    return linalg._cofactor_solve(jnp.where(weak, identity, a), identity)[1].mT
+
+  def by_smooth_det(a: Array) -> Array:
+    det, pull_back = api.vjp(smooth_det, a)
+    return pull_back(jnp.ones_like(det))[0]
+
+  def by_either(a: Array) -> Array:
+    rare = lax.cond(weak.any(), by_smooth_det, jnp.zeros_like, jnp.where(weak, a, identity))
+    return jnp.where(weak, rare, by_stock(a))
+
+  change = api.jvp(by_either, primals, tangents)[1]
+  return (det, cofactors), ((cofactors * a_dot).sum((-2, -1)), change)
 
 
-def _rule(det: Callable[[Array], Array], primals: tuple[Array],
-          tangents: tuple[Array]) -> tuple[Array, Array]:
+def _has_weak_pivot(a: Array, det: Array) -> Array:
+  pivots = jnp.abs(lax_linalg.lu(a)[0].diagonal(axis1=-2, axis2=-1))
+  small = pivots <= float(dtypes.finfo(a.dtype).eps) ** (1 / 3) * jnp.abs(a).max(-2)
+  return small.any(-1) | (det == 0)
+
+
+def _rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
   (a,), n = primals, primals[0].shape[-1]
-  if not core.is_constant_dim(n) or n == 0:
+  if not core.is_constant_dim(n) or n < 2:
     return linalg._det_jvp(primals, tangents)
-  return det(a), api.jvp(_smooth_det, primals, tangents)[1]
+  det, cofactors = _det_and_cofactors(a)
+  return det, (cofactors * tangents[0]).sum((-2, -1))
 
 
 for _det in (linalg._det, linalg._det_2x2, linalg._det_3x3):
-  _det.defjvp(functools.partial(_rule, _det))
+  _det.defjvp(_rule)

@@ -7,6 +7,7 @@ Stock masks such a term, and so its slope:
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -16,7 +17,8 @@ from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.numpy.reductions import Axis
 from jax._src.numpy.util import promote_args_inexact
-from jax._src.scipy.kernels.elementary import at_most, largest
+from jax._src.scipy.kernels.elementary import largest
+from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -30,28 +32,27 @@ def with_slope_at_zero_weight(logsumexp: custom_jvp[Any]) -> custom_jvp[Any]:
     if b is None or any(dtypes.issubdtype(dtypes.dtype(x), np.complexfloating) for x in (a, b)):
       return stock_rule(axis, keepdims, return_sign, primals, tangents)
 
-    def with_idle_terms(a: ArrayLike, b: ArrayLike) -> Any:
-      log, sign = logsumexp.fun(a, axis, b, True, True, where)
-      idle = lax.log1p(sign * _idle_share(a, b, log, axis, where))
-      result = logsumexp.fun(a, axis, b, keepdims, return_sign, where)
-      if return_sign:
-        return result[0] + idle.reshape(result[0].shape), result[1]
-      return result + idle.reshape(result.shape)
-
-    return api.jvp(with_idle_terms, (a, b), tangents[:2])
+    return api.jvp(functools.partial(_weighted, axis, keepdims, return_sign, where), (a, b),
+                   tangents[:2])
 
   logsumexp.defjvp(rule)
   return logsumexp
 
 
-def _idle_share(a: ArrayLike, b: ArrayLike, log: Array, axis: Axis,
-                where: ArrayLike | None) -> Array:
-  """The terms of weight 0, over the rest. That is 0, but has a slope in those weights."""
+def _weighted(axis: Axis, keepdims: bool, return_sign: bool, where: ArrayLike | None,
+              a: ArrayLike, b: ArrayLike) -> Array | tuple[Array, Array]:
+  """logsumexp, in which a term of weight 0 is multiplied by that weight."""
   a, b = promote_args_inexact("logsumexp", a, b)
-  idle = (b == 0) & jnp.isfinite(a) & jnp.isfinite(log)
   if where is not None:
-    idle = jnp.logical_and(idle, where)
-  # The slope may meet a zero, so it must stay finite, even times a cotangent.
-  ceiling = .8 * math.log(largest(a))
-  ratio = lax.exp(at_most(jnp.where(idle, a, 0) - jnp.where(idle, log, 0), ceiling))
-  return jnp.sum(jnp.where(idle, b, 0) * ratio, axis, keepdims=True)
+    a, b = jnp.where(where, a, -np.inf), jnp.where(where, b, 0)
+  idle = b == 0
+  live = lax.stop_gradient(jnp.where(idle, -np.inf, a))
+  peak = jnp.max(live, axis, initial=-np.inf, keepdims=True)
+  peak = jnp.where(jnp.isfinite(peak), peak, 0)
+  # The slope in a weight of 0 may meet a zero, so it must stay finite, even times a cotangent.
+  ceiling, shifted = .8 * math.log(largest(a)), a - peak
+  capped = jnp.where(a < np.inf, lax.full_like(a, ceiling, shape=()), -np.inf)
+  terms = b * lax.exp(jnp.where(idle & ~(shifted < ceiling), capped, shifted))
+  total = jnp.sum(terms, axis, keepdims=keepdims)
+  log, sign = lax.log(jnp.abs(total)) + peak.reshape(total.shape), lax.sign(total)
+  return (log, sign) if return_sign else nan_where(sign < 0, log)

@@ -1,17 +1,21 @@
 """The NaN that a function returns where it is undefined."""
 
 import numpy as np
-from jax._src import lax
-from jax._src import numpy as jnp
-from jax._src.typing import Array
+from jax._src.scipy.kernels.selection import where
+from jax._src.typing import Array, DTypeLike
 
 
-def nan_where(mask: Array, x: Array) -> Array:
-  """`x`, but NaN with a slope of 0 under `mask`.
+def nan_or_zero(mask: Array, dtype: DTypeLike) -> Array:
+  """NaN under `mask`, and otherwise 0.
 
   The NaN is computed, not a constant, so that checkify and jax_debug_nans report it
   just where it is real.
   """
   # XLA would keep the result of a costlier operation, such as sqrt(-1), in an array of its own.
-  infinity = jnp.where(mask, np.inf, lax.full_like(x.real, 0, shape=()))
-  return jnp.where(mask, (infinity - infinity).astype(x.dtype), x)
+  infinity = where(mask, np.inf, np.zeros((), dtype))
+  return infinity - infinity
+
+
+def nan_where(mask: Array, x: Array) -> Array:
+  """`x`, but a computed NaN with a slope of 0 under `mask`."""
+  return where(mask, nan_or_zero(mask, x.real.dtype).astype(x.dtype), x)

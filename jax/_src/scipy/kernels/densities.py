@@ -13,19 +13,20 @@ from jax._src import numpy as jnp
 from jax._src.scipy.kernels import stirling
 from jax._src.scipy.kernels.elementary import LOG_2PI, NEAR, log1p_excess, log_and_excess, smallest
 from jax._src.scipy.kernels.pointwise import derivative, pointwise, quotient
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 
 @api.jit
 def _gamma(a: Array, x: Array) -> Array:
   large = a >= stirling.LARGE
-  mean = jnp.where(large, a, stirling.LARGE)
+  mean = where(large, a, stirling.LARGE)
   at_mean = -(lax.log(mean) + LOG_2PI) / 2 - stirling.remainder(mean)
-  centred = x > jnp.where(large, 2 * smallest(x) * mean, np.inf)  # Unless x / mean underflows.
-  log, gap = lax.log(jnp.where(centred, x * (1 / mean), x)), x - mean
-  far = (a - 1) * log + jnp.where(centred, at_mean - gap, -lax.lgamma(a) - x)
-  near = jnp.abs(gap) < jnp.where(large, NEAR * mean, 0)
-  return jnp.where(near, (log1p_excess(gap, mean) + at_mean) - log, far)
+  centred = x > where(large, 2 * smallest(x) * mean, np.inf)  # Unless x / mean underflows.
+  log, gap = lax.log(where(centred, x * (1 / mean), x)), x - mean
+  far = (a - 1) * log + where(centred, at_mean - gap, -lax.lgamma(a) - x)
+  near = jnp.abs(gap) < where(large, NEAR * mean, 0)
+  return where(near, (log1p_excess(gap, mean) + at_mean) - log, far)
 
 
 # (a - 1) log(x) - x - lgamma(a)
@@ -37,17 +38,17 @@ gamma_logpdf = pointwise(_gamma, lambda _, a, x: lax.log(x) - lax.digamma(a),
 def beta_logpdf_at(a: Array, b: Array, x: Array, y: Array) -> Array:
   """(a - 1) log(x) + (b - 1) log(y) - betaln(a, b), where x + y = 1."""
   centred = (a >= stirling.LARGE) & (b >= stirling.LARGE)
-  p, q = (jnp.where(centred, shape, stirling.LARGE) for shape in (a, b))
+  p, q = (where(centred, shape, stirling.LARGE) for shape in (a, b))
   n, shortfall = p + q, p * y - q * x
-  log_x, excess_x = log_and_excess(jnp.where(centred, x * (n / p), x),
-                                   jnp.where(centred, shortfall * (-1 / p), -y))
-  log_y, excess_y = log_and_excess(jnp.where(centred, y * (n / q), y),
-                                   jnp.where(centred, shortfall * (1 / q), -x))
+  log_x, excess_x = log_and_excess(where(centred, x * (n / p), x),
+                                   where(centred, shortfall * (-1 / p), -y))
+  log_y, excess_y = log_and_excess(where(centred, y * (n / q), y),
+                                   where(centred, shortfall * (1 / q), -x))
   at_mean = ((lax.log(n) + lax.log((n / p) * (n / q)) - LOG_2PI) / 2
              + stirling.remainder(n) - stirling.remainder(p) - stirling.remainder(q))
-  log_beta = stirling.log_beta(jnp.where(centred, 1, a), b)
-  return jnp.where(centred, p * excess_x + q * excess_y - log_x - log_y + at_mean,
-                   (a - 1) * log_x + (b - 1) * log_y - log_beta)
+  log_beta = stirling.log_beta(where(centred, 1, a), b)
+  return where(centred, p * excess_x + q * excess_y - log_x - log_y + at_mean,
+               (a - 1) * log_x + (b - 1) * log_y - log_beta)
 
 
 def _beta(a: Array, b: Array, x: Array) -> Array:

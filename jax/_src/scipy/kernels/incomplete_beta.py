@@ -21,6 +21,7 @@ from jax._src.scipy.kernels.elementary import (
     smallest,
 )
 from jax._src.scipy.kernels.incomplete_gamma import SHIFT
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 _SLIGHT = .1  # Below this a, the lower tail is too near 1 to leave an accurate upper one.
@@ -42,12 +43,12 @@ class Split(NamedTuple):
     """`odds`, which must not overflow, is x / y where `of_x` holds and y / x elsewhere."""
     share, rest, log_rest = odds / (1 + odds), 1 / (1 + odds), -lax.log1p(odds)
     # Only the smaller quotient has an accurate derivative.
-    share, rest = jnp.where(odds < 1, share, 1 - rest), jnp.where(odds < 1, 1 - share, rest)
+    share, rest = where(odds < 1, share, 1 - rest), where(odds < 1, 1 - share, rest)
     return cls(rest, share, log_rest, log_odds + log_rest).swapped(of_x)
 
   def swapped(self, mask: Array) -> Split:
     other = self.y, self.x, self.log_y, self.log_x
-    return Split(*(jnp.where(mask, *pair) for pair in zip(other, self)))
+    return Split(*(where(mask, *pair) for pair in zip(other, self)))
 
 
 @api.jit
@@ -55,11 +56,11 @@ def log_tails(a: Array, b: Array, point: Split) -> tuple[Array, Array]:
   """log I_x(a, b) and log(1 - I_x(a, b))."""
   front = _log_front(a, b, point)
   swap = point.x * (b + 1) > point.y * (a + 1)
-  a, b, point = jnp.where(swap, b, a), jnp.where(swap, a, b), point.swapped(swap)
+  a, b, point = where(swap, b, a), where(swap, a, b), point.swapped(swap)
   slight = a < _SLIGHT
-  series = _log_lower_series(jnp.where(slight, a, 0), b, jnp.where(slight, point.x, 0), point.log_x)
-  integral = front + _log_lower_over_front(jnp.where(slight, a + 1, a), b, point.x, point.y)
-  return both_tails(jnp.where(slight, series, integral), ~swap)
+  series = _log_lower_series(where(slight, a, 0), b, where(slight, point.x, 0), point.log_x)
+  integral = front + _log_lower_over_front(where(slight, a + 1, a), b, point.x, point.y)
+  return both_tails(where(slight, series, integral), ~swap)
 
 
 @api.jit
@@ -69,8 +70,8 @@ def _log_front(a: Array, b: Array, point: Split) -> Array:
   x, y = at_least(point.x, floor), at_least(point.y, floor)
   log_x, log_y = lax.log(x), lax.log(y)
   return (beta_logpdf_at(a, b, x, y) + log_x + log_y
-          + a * jnp.where(point.x < floor, point.log_x - log_x, 0)
-          + b * jnp.where(point.y < floor, point.log_y - log_y, 0))
+          + a * where(point.x < floor, point.log_x - log_x, 0)
+          + b * where(point.y < floor, point.log_y - log_y, 0))
 
 
 def _log_lower_over_front(a: Array, b: Array, x: Array, y: Array) -> Array:
@@ -92,7 +93,7 @@ def _log_lower_series(a: Array, b: Array, x: Array, log_x: Array) -> Array:
     n, total = state
     return n - 1, (n - b) * x / n * (a / (a + n) + total)
 
-  terms = jnp.where((a > 0).any(), jnp.asarray(by_precision(x, 24, 56), x.dtype), 0)
+  terms = where((a > 0).any(), jnp.asarray(by_precision(x, 24, 56), x.dtype), 0)
   _, total = lax.while_loop(lambda state: state[0] > 0, add, (terms, lax.full_like(x, 0)))
   rise = stirling.log_rising_shifted
   return a * log_x + rise(b, a) - rise(lax.full_like(a, 1), a) + lax.log1p(total)
@@ -100,7 +101,7 @@ def _log_lower_series(a: Array, b: Array, x: Array, log_x: Array) -> Array:
 
 def _position(u: Array, a: Array, b: Array) -> Split:
   low = u < 0
-  ratio, decay = jnp.where(low, (a + 1) / (b + 1), (b + 1) / (a + 1)), jnp.where(low, u, -u)
+  ratio, decay = where(low, (a + 1) / (b + 1), (b + 1) / (a + 1)), where(low, u, -u)
   return Split.from_odds(ratio * exp(decay), lax.log(ratio) + decay, low)
 
 

@@ -13,6 +13,7 @@ from jax._src import numpy as jnp
 from jax._src.scipy.kernels import quadrature, roots, stirling
 from jax._src.scipy.kernels.densities import gamma_logpdf
 from jax._src.scipy.kernels.elementary import both_tails, by_precision, exp, exp_excess
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 # The lower integrand decays like exp(-a s). This many steps of the recurrence in a
@@ -24,10 +25,10 @@ SHIFT = 8
 def log_tails(a: Array, x: Array, log_x: Array) -> tuple[Array, Array]:
   """log P(a, x) and log Q(a, x). x may have underflowed, if `log_x` has not."""
   small = x < 1
-  series = _log_lower_series(a, jnp.where(small, x, 0), jnp.where(small, log_x, -1))
-  x = jnp.where(small, 1, x)
+  series = _log_lower_series(a, where(small, x, 0), where(small, log_x, -1))
+  x = where(small, 1, x)
   is_lower = x < a
-  return both_tails(jnp.where(small, series, _log_outer_tail(a, x, is_lower)), small | is_lower)
+  return both_tails(where(small, series, _log_outer_tail(a, x, is_lower)), small | is_lower)
 
 
 def _log_lower_series(a: Array, x: Array, log_x: Array) -> Array:
@@ -35,19 +36,19 @@ def _log_lower_series(a: Array, x: Array, log_x: Array) -> Array:
   total = -a * x * lax.polynomial(
       -x, [1 / math.factorial(n) / (a + n) for n in range(1, terms + 1)], unroll=terms)
   slight = a < .5  # 1 + a would round away most of a.
-  log_factorial = jnp.where(
-      slight, stirling.log_rising_shifted(lax.full_like(a, 1), jnp.where(slight, a, 0)),
+  log_factorial = where(
+      slight, stirling.log_rising_shifted(lax.full_like(a, 1), where(slight, a, 0)),
       lax.lgamma(1 + a))
   return a * log_x - log_factorial + lax.log1p(total)
 
 
 def _log_outer_tail(a: Array, x: Array, is_lower: Array) -> Array:
-  head, term = jnp.zeros_like(x - a), jnp.where(is_lower, 1 / jnp.where(is_lower, a, 1), 0)
+  head, term = jnp.zeros_like(x - a), where(is_lower, 1 / where(is_lower, a, 1), 0)
   for k in range(1, SHIFT + 1):
     head, term = head + term, term * (x / (a + k))
-  weight = jnp.where(is_lower, term * (a + SHIFT), 1)
-  slope = jnp.where(is_lower, (a - x) + SHIFT, x - a)
-  direction = jnp.where(is_lower, -1, lax.full_like(slope, 1))
+  weight = where(is_lower, term * (a + SHIFT), 1)
+  slope = where(is_lower, (a - x) + SHIFT, x - a)
+  direction = where(is_lower, -1, lax.full_like(slope, 1))
   width, mean = quadrature.decay(
       lambda s, slope, x: slope * s + x * exp_excess(direction * s), (slope, x), slope, x)
   return gamma_logpdf(a, x) + lax.log(x * width) + lax.log(head / width + weight * mean)
@@ -60,8 +61,8 @@ def _position(u: Array, a: Array) -> tuple[Array, Array]:
 def _log_density(u: Array, a: Array) -> Array:
   x, log_x = _position(u, a)
   small = x < 1
-  return jnp.where(small, a * log_x - x - lax.lgamma(a),
-                   gamma_logpdf(a, jnp.where(small, 1, x)) + log_x)
+  return where(small, a * log_x - x - lax.lgamma(a),
+               gamma_logpdf(a, where(small, 1, x)) + log_x)
 
 
 # The upper tail has underflowed long before x is 3000 (a + 1).

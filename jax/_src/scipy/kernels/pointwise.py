@@ -17,6 +17,7 @@ import numpy as np
 from jax._src import api, core, dtypes, lax, traceback_util
 from jax._src.ad_util import SymbolicZero
 from jax._src.custom_derivatives import custom_jvp
+from jax._src.lax.alike import sharded_alike
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.typing import Array, ArrayLike
 
@@ -79,7 +80,7 @@ def public(name: str, f: Formula, *, on_complex: Formula | None = None,
   The result is weakly typed if they all are, unless it is `strong` as it is in stock.
   """
   def run(*given: ArrayLike) -> Array:
-    args = promote_args_inexact(name, *given)
+    args = sharded_alike(*promote_args_inexact(name, *given))
     dtype, weak = args[0].dtype, not strong and all(map(dtypes.is_weakly_typed, args))
     if dtypes.issubdtype(dtype, np.complexfloating):
       if on_complex is None:

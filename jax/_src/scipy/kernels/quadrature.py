@@ -15,6 +15,7 @@ from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import by_precision, epsilon
 from jax._src.scipy.kernels.pointwise import Formula
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 
@@ -35,11 +36,11 @@ def decay(exponent: Formula, parameters: Sequence[Array], slope: Array, curvatur
 
   def narrow(width: Array, factor: Array) -> tuple[Array, None]:
     trial = width * factor
-    return jnp.where(exponent(trial, *fixed) >= depth, trial, width), None
+    return where(exponent(trial, *fixed) >= depth, trial, width), None
 
   factors = 2 ** -(2. ** np.arange(1, -5, -1))
   width, _ = lax.scan(narrow, jnp.minimum(4 * guess, end), jnp.asarray(factors, slope.dtype))
-  width = jnp.where(width >= end, limit, width)
+  width = where(width >= end, limit, width)
 
   def add(total: Array, point: tuple[Array, Array]) -> tuple[Array, None]:
     node, weight = point

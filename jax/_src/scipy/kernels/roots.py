@@ -9,6 +9,7 @@ from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import epsilon, largest
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 _MAX_STEPS = 200  # Twice what bisection alone needs.
@@ -57,18 +58,18 @@ def _newton(f: Formula, run: Formula, target: Array, start: Array, upper: float)
     count, done, u, low, high, last_miss = state
     value = f(u)
     miss = value - target
-    low, high = jnp.where(miss < 0, u, low), jnp.where(miss > 0, u, high)
+    low, high = where(miss < 0, u, low), where(miss > 0, u, high)
     usable = jnp.abs(value) < .1 / eps  # Beyond, the slope is lost to rounding.
-    newton = u - jnp.where(usable & (miss != 0), run(u, jnp.where(usable, value, 0)), 0) * (
-        jnp.where(usable, miss, 0))
+    newton = u - where(usable & (miss != 0), run(u, where(usable, value, 0)), 0) * (
+        where(usable, miss, 0))
     # Convergence is quadratic, so one more step from here reaches the rounding error.
     close = usable & ((jnp.abs(miss) < eps ** .6) | (jnp.abs(newton - u) <= 4 * eps * jnp.abs(u)))
     healthy = usable & (low < newton) & (newton < high) & (jnp.abs(miss) < .9 * last_miss)
     middle = _unsquash((_squash(low) + _squash(high)) / 2)
     stuck = (middle <= low) | (middle >= high)
-    new = jnp.where(close | healthy, newton, middle)
-    last_miss = jnp.where(healthy, jnp.abs(miss), math.inf)
-    return count + 1, done | close | stuck, jnp.where(done, u, new), low, high, last_miss
+    new = where(close | healthy, newton, middle)
+    last_miss = where(healthy, jnp.abs(miss), math.inf)
+    return count + 1, done | close | stuck, where(done, u, new), low, high, last_miss
 
   full = lambda value: lax.full_like(start, value)
   state = (jnp.int32(0), jnp.isnan(start), start, full(-far), full(min(upper, far)), full(math.inf))
@@ -92,13 +93,13 @@ def first_integer(holds: Callable[[Array], Array], lowest: Array, highest: Array
     # Squaring and geometric means find the order of magnitude in a few steps.
     end = jnp.minimum(high, largest(high))
     leap = jnp.minimum(lax.square(low + 3), lax.sqrt(low + 2) * lax.sqrt(end))
-    k = lax.floor(jnp.where(end / 4 > low + 2, leap, low / 2 + end / 2))
+    k = lax.floor(where(end / 4 > low + 2, leap, low / 2 + end / 2))
     return k, (low < k) & (k < end)
 
   def step(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
     low, high = bounds
     k, is_open = probe(low, high)
-    yes = holds(jnp.where(is_open, k, lowest))
-    return jnp.where(is_open & ~yes, k, low), jnp.where(is_open & yes, k, high)
+    yes = holds(where(is_open, k, lowest))
+    return where(is_open & ~yes, k, low), where(is_open & yes, k, high)
 
   return lax.while_loop(lambda bounds: probe(*bounds)[1].any(), step, (lowest - 1, highest))[1]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from jax._src import lax
-from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import by_precision, horner, log_and_excess
 from jax._src.scipy.kernels.pointwise import quotient, with_value
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 LARGE = 10  # From here on, the series is exact to double precision.
@@ -28,7 +28,7 @@ def log_rising(z: Array, m: Array) -> Array:
   slight = m < 1e-4  # There the remainders cancel, and the midpoint rule is exact.
   w = 1 / (z + m / 2)
   slope = horner(w * w, [0, *((-2 * k - 1) * c for k, c in enumerate(_terms(z)))])
-  change = jnp.where(slight, m * slope, remainder(z + m) - remainder(z))
+  change = where(slight, m * slope, remainder(z + m) - remainder(z))
   log_ratio, excess = log_and_excess(1 + m / z, m / z)
   return m * lax.log(z) + z * excess + (m - .5) * log_ratio + change
 
@@ -36,17 +36,17 @@ def log_rising(z: Array, m: Array) -> Array:
 def log_rising_shifted(z: Array, m: Array) -> Array:
   """As `log_rising`, for any z > 0, if m is at most 1 or z."""
   small = z < LARGE
-  low, step = jnp.where(small, z, 1), jnp.where(small, m, 0)
+  low, step = where(small, z, 1), where(small, m, 0)
   # The product of 1 + m / (z + j) over j < LARGE, less 1, with j paired with LARGE - 1 - j.
   base, gain = low * (low + (LARGE - 1)), step * (2 * low + (LARGE - 1) + step)
   growth = quotient(gain, base)
   for j in range(1, LARGE // 2):
     growth += (1 + growth) * (gain / (base + j * (LARGE - 1 - j)))
-  return log_rising(jnp.where(small, z + LARGE, z), m) - lax.log1p(growth)
+  return log_rising(where(small, z + LARGE, z), m) - lax.log1p(growth)
 
 
 def log_beta(a: Array, b: Array) -> Array:
   """betaln for positive arguments, at a fraction of its cost."""
-  small, large = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
+  small, large = where(a < b, a, b), where(a < b, b, a)
   result = lax.lgamma(small) - log_rising_shifted(large, small)
-  return jnp.where(small == 1, with_value(-lax.log(large), result), result)
+  return where(small == 1, with_value(-lax.log(large), result), result)

@@ -14,6 +14,7 @@ from jax._src import numpy as jnp
 from jax._src.scipy.kernels import quadrature
 from jax._src.scipy.kernels.elementary import epsilon
 from jax._src.scipy.kernels.pointwise import Formula
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 _END = 129  # Terms at each end. The relative error of the formula is then under 1e-10.
@@ -27,30 +28,30 @@ def log_sum(log_term: Formula, log_step: Formula, last: Array, rest: Array) -> A
   logit(j / n), the terms must fall away from `last`, or nearly so.
   """
   long = last >= 2 * _END
-  restart = jnp.where(long, _END - 1, last)
+  restart = where(long, _END - 1, last)
   at_last, at_restart = log_term(last, rest), log_term(restart, rest + (last - restart))
 
   def add_term(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
     total, change = state
     front, taken = long & (i >= _END), i.astype(last.dtype)
-    j = jnp.where(front, 2 * _END - 1 - taken, last - taken)
-    change, depth = jnp.where(long & (i == _END), 0, change), jnp.where(front, j, taken)
-    weight = jnp.where(depth == _END - 1, 1 / 24, jnp.where(depth == _END - 2, 23 / 24, 1))
-    term = jnp.where(front, at_restart, at_last) + (change + jnp.where(long, lax.log(weight), 0))
-    step = log_step(jnp.maximum(j, 1), rest + jnp.where(front, last - j, taken))
-    return jnp.where(j >= 0, jnp.logaddexp(total, term), total), change + step
+    j = where(front, 2 * _END - 1 - taken, last - taken)
+    change, depth = where(long & (i == _END), 0, change), where(front, j, taken)
+    weight = where(depth == _END - 1, 1 / 24, where(depth == _END - 2, 23 / 24, 1))
+    term = where(front, at_restart, at_last) + (change + where(long, lax.log(weight), 0))
+    step = log_step(jnp.maximum(j, 1), rest + where(front, last - j, taken))
+    return where(j >= 0, jnp.logaddexp(total, term), total), change + step
 
   count = jnp.max(jnp.minimum(last + 1, 2 * _END), initial=0).astype(np.int32)
   start = lax.full_like(last, -np.inf), lax.full_like(last, 0)
   ends, _ = lax.fori_loop(np.int32(0), count, add_term, start)
-  return _add_middle(log_term, ends, jnp.where(long, last, 2 * _END), rest, long)
+  return _add_middle(log_term, ends, where(long, last, 2 * _END), rest, long)
 
 
 def _add_middle(log_term: Formula, ends: Array, last: Array, rest: Array, long: Array) -> Array:
   n, cut = last + rest, _END - 1.5
   top = lax.log(last - cut) - lax.log(rest + cut)
   span = top - (math.log(cut) - lax.log(n - cut))
-  steps = lambda count: (np.int32(0), jnp.where(long.any(), np.int32(count), np.int32(0)))
+  steps = lambda count: (np.int32(0), where(long.any(), np.int32(count), np.int32(0)))
 
   def log_density(distance: Array) -> Array:
     below, above = lax.logistic(top - distance), lax.logistic(distance - top)
@@ -58,7 +59,7 @@ def _add_middle(log_term: Formula, ends: Array, last: Array, rest: Array, long: 
 
   def narrow(i: Array, width: Array) -> Array:
     trial = width * lax.exp2(-lax.exp2(4 - i.astype(width.dtype)))
-    return jnp.where(log_density(trial) < ends + math.log(epsilon(n)) - 4, trial, width)
+    return where(log_density(trial) < ends + math.log(epsilon(n)) - 4, trial, width)
 
   width = lax.fori_loop(*steps(8), narrow, span)
   nodes, weights = (jnp.asarray(column, n.dtype) for column in quadrature.rule(_ORDER))
@@ -66,6 +67,6 @@ def _add_middle(log_term: Formula, ends: Array, last: Array, rest: Array, long: 
   def add_node(i: Array, total: Array) -> Array:
     position = ((i // _ORDER).astype(n.dtype) + nodes[i % _ORDER]) / _PANELS
     term = log_density(position * width) + lax.log(width * weights[i % _ORDER] / _PANELS)
-    return jnp.where(long, jnp.logaddexp(total, term), total)
+    return where(long, jnp.logaddexp(total, term), total)
 
   return lax.fori_loop(*steps(_PANELS * _ORDER), add_node, ends)

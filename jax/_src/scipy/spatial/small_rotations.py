@@ -12,11 +12,12 @@ import functools
 import math
 
 import numpy as np
-from jax._src import api, traceback_util
+from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact
-from jax._src.scipy.kernels.elementary import horner
+from jax._src.scipy.kernels.elementary import by_precision, horner
 from jax._src.scipy.kernels.pointwise import Formula
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array
 
 traceback_util.register_exclusion(__file__)
@@ -35,13 +36,15 @@ def _by_row(degrees: bool | Array) -> bool | Array:
 def guard_from_rotvec(stock: Formula) -> Formula:
   @api.jit
   def compiled(rotvec: Array, degrees: bool) -> Array:
-    radians = jnp.where(_by_row(degrees), jnp.deg2rad(rotvec), rotvec)
-    small = _square(radians) < _SMALL
-    half = jnp.where(small, radians, 0) / 2
-    sinc, cos = (horner(-_square(half), [1 / math.factorial(n) for n in range(odd, 12, 2)])
+    radians = where(_by_row(degrees), jnp.deg2rad(rotvec), rotvec)
+    square = _square(radians)
+    small = square < _SMALL
+    sinc, cos = (horner(where(small, square, 0) / -4,
+                        [1 / math.factorial(n) for n in range(odd, by_precision(square, 8, 12), 2)])
                  for odd in (1, 0))
-    return jnp.where(small, jnp.concatenate([sinc * half, cos], axis=-1),
-                     stock(jnp.where(small, 1, radians), False))
+    angle = lax.sqrt(where(small, 1, square))
+    return jnp.concatenate([radians * where(small, sinc / 2, lax.sin(angle / 2) / angle),
+                            where(small, cos, lax.cos(angle / 2))], axis=-1)
 
   return functools.wraps(stock)(lambda rotvec, degrees: compiled(jnp.asarray(rotvec), degrees))
 
@@ -50,11 +53,19 @@ def guard_as_rotvec(stock: Formula) -> Formula:
   @api.jit
   @functools.wraps(stock)
   def as_rotvec(quat: Array, degrees: bool) -> Array:
-    small = _square(quat[..., :3]) < _SMALL * _square(quat[..., 3:])
-    tangent = jnp.where(small, quat[..., :3], 0) / jnp.where(small, quat[..., 3:], 1)
-    series = tangent * horner(-_square(tangent), [2 / (2 * k + 1) for k in range(10)])
-    series = jnp.where(_by_row(degrees), jnp.rad2deg(series), series)
-    return jnp.where(small, series, stock(jnp.where(small, .5, quat), degrees))
+    quat, = promote_args_inexact("as_rotvec", quat)
+    vector, real = quat[..., :3], quat[..., 3:]
+    square = _square(vector)
+    norm = square + real * real
+    small = square <= _SMALL * real * real
+    # The vector is scaled by angle / sin(angle / 2), which is 2 asin(sine) / sine.
+    sine_squared = square / where(norm == 0, 1, norm)
+    series = horner(sine_squared, [2 * math.comb(2 * k, k) / 4 ** k / (2 * k + 1)
+                                   for k in range(by_precision(square, 5, 10))])
+    angle = 2 * jnp.arctan2(lax.sqrt(where(small, 1, square)), jnp.abs(real))
+    scale = where(small, series, angle * lax.rsqrt(where(small, 1, sine_squared)))
+    scale = where(_by_row(degrees), jnp.rad2deg(scale), scale)
+    return vector * where(real < 0, -scale, scale)
 
   return as_rotvec
 
@@ -65,6 +76,6 @@ def guard_magnitude(stock: Formula) -> Formula:
   def magnitude(quat: Array) -> Array:
     quat, = promote_args_inexact("magnitude", jnp.asarray(quat))
     zero = _square(quat[..., :3]) == 0
-    return jnp.where(zero[..., 0], 0, stock(jnp.where(zero, .5, quat)))
+    return where(zero[..., 0], 0, stock(where(zero, .5, quat)))
 
   return magnitude

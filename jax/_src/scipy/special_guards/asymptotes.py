@@ -14,6 +14,7 @@ from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_complex
 from jax._src.scipy.kernels.elementary import bessel_asymptote, by_precision, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import compiled_with_slope, in_place_of
 from jax._src.typing import Array, ArrayLike
 
@@ -26,12 +27,12 @@ def guard_dawsn(stock: Formula) -> Formula:
   """Far out, the slope 1 - 2 x dawsn(x) cancels."""
   def slope(answer: Array, x: Array) -> Array:
     far = jnp.abs(x) > by_precision(x, 5, 12)
-    series = -horner(lax.square(1 / jnp.where(far, x, 12)) / 2, [0, *_ODD_FACTORIALS[1:]])
-    return jnp.where(far, series, 1 - 2 * jnp.where(far, 0, x) * answer)
+    series = -horner(lax.square(1 / where(far, x, 12)) / 2, [0, *_ODD_FACTORIALS[1:]])
+    return where(far, series, 1 - 2 * where(far, 0, x) * answer)
 
   def dawsn(x: Array) -> Array:
     near = jnp.abs(x) < 1e-10  # Stock divides by the square.
-    return jnp.where(near, x, stock(jnp.where(near, 1, x)))
+    return where(near, x, stock(where(near, 1, x)))
 
   return in_place_of(stock, pointwise(dawsn, slope), strong=True)
 
@@ -43,10 +44,10 @@ def guard_wofz(stock: Formula) -> Formula:
     size = jnp.maximum(jnp.abs(z.real), jnp.abs(z.imag))
     decays = (z.imag >= 0) | (jnp.isinf(z.real) & jnp.isfinite(z.imag))
     far, endless = decays & (size > by_precision(size, 9, 26)), size == np.inf
-    inverse = 1 / jnp.where(far & ~endless, z, 9)
+    inverse = 1 / where(far & ~endless, z, 9)
     series = jnp.polyval(jnp.array(_ODD_FACTORIALS[8::-1], z.dtype), inverse * inverse / 2)
-    return jnp.where(far, jnp.where(endless, 0, 1j / math.sqrt(math.pi) * inverse * series),
-                     stock(jnp.where(far, 0, z)))
+    return where(far, where(endless, 0, 1j / math.sqrt(math.pi) * inverse * series),
+                 stock(where(far, 0, z)))
 
   @functools.wraps(stock)
   def wofz(z: ArrayLike) -> Array:
@@ -61,10 +62,10 @@ def _guard_scaled_bessel(stock: Formula, order: int) -> Formula:
 
   def slope(_: Array, x: Array) -> Array:
     far = jnp.abs(x) > by_precision(x, 12, 30)
-    size = jnp.where(far, jnp.abs(x), 30)
+    size = where(far, jnp.abs(x), 30)
     series = lax.rsqrt(size) / size * horner(1 / size, slopes[:by_precision(x, 12, 19)].tolist())
-    return jnp.where(far, jnp.where((x < 0) & (order == 0), -series, series),
-                     derivative(stock, 0)(jnp.where(far, 1, x)))
+    return where(far, where((x < 0) & (order == 0), -series, series),
+                 derivative(stock, 0)(where(far, 1, x)))
 
   return compiled_with_slope(stock, slope)
 
@@ -77,8 +78,8 @@ def guard_expi_asymptote(stock: Formula) -> Formula:
   """exp(x) overflows before exp(x) / x does."""
   def expi(x: Array) -> Array:
     far = (x > math.log(largest(x)) - 1) & (x < np.inf)
-    high = jnp.where(far, x, 1)
+    high = where(far, x, 1)
     series = horner(1 / high, [0, *(math.exp(8) * math.factorial(k) for k in range(9))])
-    return jnp.where(far, lax.exp(high - 8) * series, stock(jnp.where(far, 64, x)))
+    return where(far, lax.exp(high - 8) * series, stock(where(far, 64, x)))
 
   return expi

@@ -14,6 +14,7 @@ from jax._src import api, core, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy.kernels.pointwise import Formula
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array
 
@@ -39,19 +40,19 @@ def _harmonic(n: Array, m: Array, theta: Array, phi: Array, n_max: int) -> Array
                                           theta, phi)
   order, cos = jnp.abs(m), lax.cos(theta)
   # |sin|, with the slope from within [0, pi] at both poles.
-  sin = jnp.where(theta % (2 * math.pi) > math.pi, -1, 1) * lax.sin(theta)
+  sin = where(theta % (2 * math.pi) > math.pi, -1, 1) * lax.sin(theta)
 
   def raise_degree(pair: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], None]:
     before, p = pair
     climbing = k > order
-    lower = jnp.where(climbing, order, 0)
+    lower = where(climbing, order, 0)
     rise = lax.sqrt((4 * k * k - 1) / ((k - lower) * (k + lower)))
     fall = lax.sqrt((k - 1 - lower) * (k - 1 + lower) / jnp.abs(4 * (k - 1) ** 2 - 1))
-    new = jnp.where(climbing, rise * (cos * p - fall * before), -lax.sqrt(1 + .5 / k) * sin * p)
-    return (jnp.where(climbing, p, 0), jnp.where(k <= n, new, p)), None
+    new = where(climbing, rise * (cos * p - fall * before), -lax.sqrt(1 + .5 / k) * sin * p)
+    return (where(climbing, p, 0), where(k <= n, new, p)), None
 
   start = lax.full_like(theta, 0), lax.full_like(theta, math.sqrt(.25 / math.pi))
   (_, p), _ = lax.scan(raise_degree, start, lax.iota(theta.dtype, n_max) + 1)
-  p = jnp.where(order > n, 0, jnp.where((m < 0) & (order % 2 == 1), -p, p))
+  p = where(order > n, 0, where((m < 0) & (order % 2 == 1), -p, p))
   p = nan_where(n > n_max, p)
   return lax.complex(p * lax.cos(m * phi), p * lax.sin(m * phi))

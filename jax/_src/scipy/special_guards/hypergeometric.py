@@ -17,6 +17,7 @@ from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import at_most, by_precision, epsilon, largest
 from jax._src.scipy.kernels.pointwise import Formula, pointwise
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array
@@ -38,15 +39,15 @@ def _series(tops: Sequence[Array], bottom: Array, x: Array,
     k = count.astype(x.dtype)
     # At a pole the series has either ended already, or is infinite.
     pole = bottom + k == 0
-    common = jnp.where(going & ~pole, x, 0) / jnp.where(pole, 1, bottom + k) / (k + 1)
+    common = where(going & ~pole, x, 0) / where(pole, 1, bottom + k) / (k + 1)
     growth = jnp.abs(common) * math.prod(jnp.maximum(jnp.abs(a + k), 1) for a in tops)
     ratio = common * math.prod(a + k for a in tops)
     infinite = going & pole & (term * x * math.prod(a + k for a in tops) != 0)
     term, bound = term * ratio, lax.stop_gradient(at_most(bound * growth, largest(x)))
-    total, moment = jnp.where(infinite, np.inf, total + term), moment + (k + 1) * term
+    total, moment = where(infinite, np.inf, total + term), moment + (k + 1) * term
     converged = ((growth < 1) & (k > -bottom)
                  & (bound * (k + 1) <= eps * (1 - growth) * jnp.maximum(jnp.abs(total), eps)))
-    shrink = jnp.where(jnp.abs(term) > big, 1 / big, lax.full_like(x, 1))
+    shrink = where(jnp.abs(term) > big, 1 / big, lax.full_like(x, 1))
     ended = (term == 0) & (bound == largest(x))  # Only its slopes go on, and overflow.
     going &= ~converged & ~ended & ~pole & jnp.isfinite(total)
     return (count + 1, going, term * shrink, bound * shrink, total * shrink, moment * shrink,
@@ -71,11 +72,11 @@ def _hyp1f1(a: Array, b: Array, x: Array) -> Array:
   # Kummer's transformation spares a negative x the cancellation, but fails at a pole.
   flip = (x < 0) & ~((b <= 0) & (b == lax.floor(b)))
   endless = jnp.isinf(x) & (a >= 0) & (b > 0)
-  safe = jnp.where(endless, 0, x)
-  total, _, log_scale = _series([jnp.where(flip, b - a, a)], b, jnp.where(flip, -safe, safe),
-                                jnp.where(flip, safe, 0))
+  safe = where(endless, 0, x)
+  total, _, log_scale = _series([where(flip, b - a, a)], b, where(flip, -safe, safe),
+                                where(flip, safe, 0))
   result = _scaled(total, log_scale)
-  return jnp.where(endless & (a > 0), jnp.where(x > 0, np.inf, 0), result)
+  return where(endless & (a > 0), where(x > 0, np.inf, 0), result)
 
 
 def guard_hyp1f1(stock: Formula) -> Formula:
@@ -95,19 +96,19 @@ def _hyp2f1_inside(a: Array, b: Array, c: Array, x: Array) -> Array:
   """
   start = 1 - 1 / jnp.maximum(c, 2)
   far = x > start
-  start = jnp.where(far, lax.stop_gradient(start), x)
+  start = where(far, lax.stop_gradient(start), x)
   total, moment, log_scale = _series([a, b], c, start)
   far, x = jnp.broadcast_arrays(far, x, total)[:2]
 
   def halve(state: _State) -> _State:
     going, gap, value, slope = state
     last = gap / 2 <= 1 - x
-    new_gap = jnp.where(going, jnp.where(last, 1 - x, gap / 2), gap)
+    new_gap = where(going, where(last, 1 - x, gap / 2), gap)
     value, slope = _taylor_step(a, b, c, gap, gap - new_gap, value, slope)
     return going & ~last & jnp.isfinite(value), new_gap, value, slope
 
-  gap = jnp.where(far, 1 - start, .5)
-  state = far, gap, total, jnp.where(far, moment, 0) * gap / (1 - gap)
+  gap = where(far, 1 - start, .5)
+  state = far, gap, total, where(far, moment, 0) * gap / (1 - gap)
   return _scaled(lax.while_loop(lambda s: s[0].any(), halve, state)[2], log_scale)
 
 
@@ -121,7 +122,7 @@ def _taylor_step(a: Array, b: Array, c: Array, gap: Array, h: Array, value: Arra
     n = count.astype(x.dtype)
     drift = n * (1 - 2 * x) + (c - a - b - 1) + (a + b + 1) * gap
     third = ((n + a) * (n + b) * gap * first - (n + 1) * drift * second) / (x * (n + 1) * (n + 2))
-    third = jnp.where(going, third, 0)
+    third = where(going, third, 0)
     value, slope = value + third * power * t, slope + (n + 2) * third * power
     going &= (n < least) | (jnp.abs(third * power) * (n + 2) > epsilon(x) * jnp.abs(slope))
     return count + 1, going & jnp.isfinite(value), second, third, power * t, value, slope
@@ -139,13 +140,13 @@ def guard_hyp2f1(stock: Formula) -> Formula:
     defined = (size < 1e6) & ~jnp.isnan(x)  # Stock loops once for each unit of a parameter.
     positive = defined & (a >= 0) & (b >= 0) & (c > 0)
     inside, at_one = positive & (x >= 0) & (x < 1), positive & (x == 1) & (c > a + b)
-    only = lambda mask, *others: [jnp.where(mask, *pair) for pair in zip((a, b, c, x), others)]
+    only = lambda mask, *others: [where(mask, *pair) for pair in zip((a, b, c, x), others)]
 
     p, q, r, _ = only(at_one, 1, 1, 3, 1)
     gauss = lax.exp(lax.lgamma(r) - lax.lgamma(r - p) + (lax.lgamma(r - p - q) - lax.lgamma(r - q)))
     elsewhere = defined & ~inside & ~at_one
-    result = jnp.where(elsewhere, stock(*only(elsewhere, .5, .5, 1.25, .25)), gauss)
-    result = jnp.where(inside, _hyp2f1_inside(*only(inside, 1, 1, 1, 0)), result)
+    result = where(elsewhere, stock(*only(elsewhere, .5, .5, 1.25, .25)), gauss)
+    result = where(inside, _hyp2f1_inside(*only(inside, 1, 1, 1, 0)), result)
     return nan_where(~defined, result)
 
   def slope(_: Array, a: Array, b: Array, c: Array, x: Array) -> Array:

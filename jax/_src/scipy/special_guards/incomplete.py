@@ -1,7 +1,8 @@
 """The regularized incomplete gamma and beta functions, their logarithms and inverses.
 
 They are tails of the gamma and beta distributions, whose guard they use. Only the
-conventions differ: an x off the support is NaN, and a shape of 0 is allowed.
+conventions differ: an x off the support is NaN, a shape of 0 is allowed, and the slope at
+an end may be infinite.
 """
 
 from __future__ import annotations
@@ -9,9 +10,10 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from jax._src import numpy as jnp
 from jax._src import traceback_util
+from jax._src.scipy.kernels.edges import STEEP, infinite_slopes
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.scipy.stats import beta, gamma
 from jax._src.scipy.stats.guard.distribution import beyond
@@ -21,9 +23,18 @@ from jax._src.typing import Array, ArrayLike
 traceback_util.register_exclusion(__file__)
 
 
+def _steepness(method: str, is_lower: bool, distance: Array, shape: Array, mask: Array) -> Array:
+  """0, with the infinite slopes at one end. A distribution goes on past it, and so has none."""
+  is_empty = method.endswith("cdf") == is_lower
+  power = STEEP if is_empty and method.startswith("log") else shape
+  slopes = infinite_slopes(distance, where(mask & (distance == 0), power, 0))
+  return slopes if is_empty else -slopes
+
+
 def _gamma_tail(method: str, a: Array, x: Array) -> Array:
-  result = getattr(gamma, method)(x, jnp.where(a == 0, 1, a))
-  result = jnp.where(a == 0, beyond(method, x, 0.), result)
+  result = getattr(gamma, method)(x, where(a == 0, 1, a))
+  result = where(a == 0, beyond(method, x, 0.), result)
+  result += _steepness(method, True, x, a, (a > 0) & (a < np.inf))
   undefined = (x < 0) | ((a == x) & ((a == 0) | (a == np.inf)))
   return nan_where(undefined, result)
 
@@ -31,10 +42,12 @@ def _gamma_tail(method: str, a: Array, x: Array) -> Array:
 def _beta_tail(method: str, a: Array, b: Array, x: Array) -> Array:
   at_0, at_1 = (a == 0) | (b == np.inf), (b == 0) | (a == np.inf)
   collapsed = at_0 | at_1
-  result = getattr(beta, method)(x, jnp.where(collapsed, 1, a), jnp.where(collapsed, 1, b))
-  limit = beyond(method, jnp.where(at_0 & (x > 0), 1, x), 1.)
+  result = getattr(beta, method)(x, where(collapsed, 1, a), where(collapsed, 1, b))
+  ordinary = (a > 0) & (b > 0) & ~collapsed
+  result += _steepness(method, True, x, a, ordinary) + _steepness(method, False, 1 - x, b, ordinary)
+  limit = beyond(method, where(at_0 & (x > 0), 1, x), 1.)
   undefined = ~((a >= 0) & (b >= 0) & (x >= 0) & (x <= 1)) | (at_0 & at_1)
-  return nan_where(undefined, jnp.where(collapsed, limit, result))
+  return nan_where(undefined, where(collapsed, limit, result))
 
 
 def guard_gammainc(stock: Formula) -> Formula:

@@ -18,8 +18,10 @@ from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.scipy.kernels import quadrature, stirling
+from jax._src.scipy.kernels.edges import STEEP, infinite_slopes
 from jax._src.scipy.kernels.elementary import at_least, at_most, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -38,8 +40,8 @@ def guard_sici_rational(stock: Pair) -> Pair:
 def guard_sici_asymptote(stock: Pair) -> Pair:
   @functools.wraps(stock)
   def guarded(x: Array) -> tuple[Array, Array]:
-    si, ci = stock(jnp.where((x < 4) | (x == np.inf), 4, x))
-    return jnp.where(x == np.inf, math.pi / 2, si), jnp.where(x == np.inf, 0, ci)
+    si, ci = stock(where((x < 4) | (x == np.inf), 4, x))
+    return where(x == np.inf, math.pi / 2, si), where(x == np.inf, 0, ci)
 
   return guarded
 
@@ -72,15 +74,16 @@ def _dilogarithm(u: Array) -> Array:
 
 def _spence(x: Array) -> Array:
   edge = (x == 0) | (x == np.inf)
-  safe = jnp.where(edge, 1, x)
+  safe = where(edge, 1, x)
   log = lax.log(safe)
   # Inversion and reflection bring every argument near 1.
   outer = jnp.abs(log) > math.log(2)
-  rest = lax.log1p(-jnp.where(outer, jnp.where(safe < 1, safe, 1 / jnp.maximum(safe, 1)), 0))
-  series = _dilogarithm(-jnp.where(outer, rest, log))
+  rest = lax.log1p(-where(outer, where(safe < 1, safe, 1 / jnp.maximum(safe, 1)), 0))
+  series = _dilogarithm(-where(outer, rest, log))
   reflected = math.pi ** 2 / 6 + jnp.abs(log) * rest - series
-  result = jnp.where(outer, jnp.where(safe < 1, reflected, -log * log / 2 - reflected), series)
-  return jnp.where(edge, jnp.where(x == 0, math.pi ** 2 / 6, -np.inf), result)
+  result = where(outer, where(safe < 1, reflected, -log * log / 2 - reflected), series)
+  at_zero = math.pi ** 2 / 6 - infinite_slopes(x, where(x == 0, STEEP, 0))
+  return where(edge, where(x == 0, at_zero, -np.inf), result)
 
 
 spence = public("spence", pointwise(_spence), strong=True)

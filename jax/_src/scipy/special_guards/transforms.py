@@ -12,6 +12,7 @@ from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import NEAR, exprel, log1p_excess
 from jax._src.scipy.kernels.pointwise import Formula, pointwise
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.typing import Array
 
@@ -19,35 +20,35 @@ traceback_util.register_exclusion(__file__)
 
 
 def guard_entr(stock: Formula) -> Formula:
-  return in_place_of(stock, lambda x: jnp.where(x < 0, -np.inf, stock(jnp.where(x < 0, 1, x))))
+  return in_place_of(stock, lambda x: where(x < 0, -np.inf, stock(where(x < 0, 1, x))))
 
 
 def guard_kl_div(stock: Formula) -> Formula:
   """Where p is near q, stock's series stops at the digits of float32."""
   def kl_div(p: Array, q: Array) -> Array:
     near = (q > (1 - NEAR) * p) & (q < (1 + NEAR) * p)
-    base = jnp.where(near, p, 1)
-    return jnp.where(near, 0 - log1p_excess(jnp.where(near, q, 1) - base, base), stock(p, q))
+    base = where(near, p, 1)
+    return where(near, 0 - log1p_excess(where(near, q, 1) - base, base), stock(p, q))
 
   return in_place_of(stock, kl_div, on_complex=stock)
 
 
 def _box_cox(log_x: Array, lmbda: Array) -> Array:
   endless = jnp.isinf(log_x) & ~jnp.isnan(lmbda)
-  safe = jnp.where(endless, 0, log_x)
+  safe = where(endless, 0, log_x)
   power = lmbda * safe
-  near = jnp.abs(power) < 1
-  result = jnp.where(near, safe * exprel(jnp.where(near, power, 0)),
-                     lax.expm1(power) / jnp.where(near, 1, lmbda))
+  near = jnp.abs(power) < NEAR
+  result = where(near, safe * exprel(where(near, power, 0)),
+                 lax.expm1(power) / where(near, 1, lmbda))
   bounded = endless & (lax.sign(lmbda) * lax.sign(log_x) < 0)
-  limit = jnp.where(bounded, -1 / jnp.where(bounded, lmbda, 1), lax.stop_gradient(log_x))
-  return jnp.where(endless, limit, result)
+  limit = where(bounded, -1 / where(bounded, lmbda, 1), lax.stop_gradient(log_x))
+  return where(endless, limit, result)
 
 
 def _guard_box_cox(stock: Formula, log: Formula, shift: int) -> Formula:
   def slope(_: Array, x: Array, lmbda: Array) -> Array:
-    linear = (x + shift == 0) & (lmbda == 1)  # The slope of 0 ** 0 is NaN.
-    return jnp.where(linear, 1, x + shift) ** (lmbda - 1)
+    linear = (x + shift == 0) & (lmbda == 1)  # 0 ** 0
+    return lax.exp((lmbda - 1) * log(where(linear, 1 - shift, x)))
 
   formula = pointwise(lambda x, lmbda: _box_cox(log(x), lmbda), slope)
   return in_place_of(stock, formula, on_complex=stock)

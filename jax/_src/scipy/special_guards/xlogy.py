@@ -9,6 +9,7 @@ too late: a NaN has been made, and the slope in y is 0 / 0.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from jax._src import numpy as jnp
 from jax._src.ad_util import SymbolicZero
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.numpy.util import promote_args_inexact
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import Redefinable
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
@@ -41,8 +43,8 @@ def _guard(original: Callable[..., Array], log: Callable[[Array], Array],
   def guarded(x: Array, y: Array) -> Array:
     # The logarithm is taken at y's own shape, which is often a scalar's.
     negative = not dtypes.issubdtype(y.dtype, np.complexfloating) and log_argument(y) < 0
-    log_y = nan_where(negative & (x != 0), log(jnp.where(negative, 1, y)))
-    return x * jnp.where((x == 0) & ~jnp.isnan(y), 0, log_y)
+    log_y = nan_where(negative & (x != 0), log(where(negative, 1, y)))
+    return x * where((x == 0) & ~jnp.isnan(y), 0, log_y)
 
   # With a symbolic zero for x, log(y) is never taken, so it cannot be 0 * -inf.
   @functools.partial(guarded.defjvp, symbolic_zeros=True)
@@ -64,7 +66,7 @@ def _guard(original: Callable[..., Array], log: Callable[[Array], Array],
 @functools.partial(custom_jvp, nondiff_argnums=(0,))
 def _ratio(n: int, x: Array, y: Array) -> Array:
   """x / y ** n, and 0 at x = 0, as are all its derivatives in y."""
-  return _divide(n, x, jnp.where((x == 0) & ~jnp.isnan(y), 1, y))
+  return _divide(n, x, where((x == 0) & ~jnp.isnan(y), 1, y))
 
 
 @functools.partial(_ratio.defjvp, symbolic_zeros=True)
@@ -76,9 +78,8 @@ def _ratio_jvp(n: int, primals: tuple[Array, Array],
 
 
 def _divide(n: int, x: Array, y: Array) -> Array:
-  for _ in range(n):  # y ** n could underflow where the quotient is fine.
-    x = x / y
-  return x
+  # y ** n could underflow where the quotient is fine, and XLA would make that of x / y / y.
+  return functools.reduce(operator.mul, [1 / y for _ in range(n - 1)], x / y)
 
 
 def _total(tangents: tuple[Any, Any], *partials: Callable[[Array], Array]) -> Array:

@@ -11,7 +11,8 @@ from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_beta
 from jax._src.scipy.kernels.densities import beta_logpdf
-from jax._src.scipy.kernels.elementary import at_most, largest, log_odds
+from jax._src.scipy.kernels.elementary import logit
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -20,8 +21,8 @@ traceback_util.register_exclusion(__file__)
 
 def _edge(d: Array, a: Array, b: Array) -> tuple[Array, Array]:
   # 1 / B(a, b), for a = 1, 2 or 3.
-  factor = b * jnp.where(a > 1, b + 1, 1) * jnp.where(a > 2, b / 2 + 1, 1)
-  return a - 1, lax.log(at_most(factor, largest(b))) - (b - 1) * d * (1 + d / 2)
+  log = lax.log(b) + where(a > 1, lax.log1p(b), 0) + where(a > 2, lax.log1p(b / 2), 0)
+  return a - 1, log - (b - 1) * d * (1 + d / 2)
 
 
 def _log_tails(z: Array, a: Array, b: Array) -> tuple[Array, Array]:
@@ -35,7 +36,8 @@ _BETA = guard.Continuous(
     lower_edge=_edge, upper_edge=lambda d, a, b: _edge(d, b, a),
     logpdf=lambda z, a, b: beta_logpdf(a, b, z),
     logcdf=lambda *args: _log_tails(*args)[0], logsf=lambda *args: _log_tails(*args)[1],
-    quantile=lambda below, above, a, b: incomplete_beta.inverse(log_odds(below, above), a, b).x)
+    ppf=lambda q, a, b: incomplete_beta.inverse(logit(q), a, b).x,
+    isf=lambda q, a, b: incomplete_beta.inverse(-logit(q), a, b).x, integrated=True)
 
 
 @_BETA.describe

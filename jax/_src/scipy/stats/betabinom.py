@@ -12,6 +12,7 @@ from jax._src import numpy as jnp
 from jax._src.scipy.kernels import summation
 from jax._src.scipy.kernels.densities import beta_logpdf_at
 from jax._src.scipy.kernels.elementary import LOG_2, at_least, both_tails, smallest
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -28,7 +29,7 @@ def _log_mass(k: Array, rest: Array, a: Array, b: Array) -> Array:
 
 
 def _logpmf(k: Array, n: Array, a: Array, b: Array) -> Array:
-  return jnp.where(n == 0, 0, _log_mass(k, n - k, a, b))
+  return where(n == 0, 0, _log_mass(k, n - k, a, b))
 
 
 @api.jit
@@ -41,8 +42,8 @@ def _log_tails(k: Array, n: Array, a: Array, b: Array) -> tuple[Array, Array]:
       lambda j, rest: lax.log(j / (j - 1 + first) * ((rest + second) / (rest + 1))),
       jnp.stack([k, n - k - 1]), jnp.stack([n - k, k + 1]))
   # A sum across the mode is reliable only if the other one shows it to be the smaller.
-  by_lower = jnp.where((k + .5) * b < (n - k - .5) * a, lower < -LOG_2, upper > -LOG_2)
-  return both_tails(jnp.where(by_lower, lower, upper), by_lower)
+  by_lower = where((k + .5) * b < (n - k - .5) * a, lower < -LOG_2, upper > -LOG_2)
+  return both_tails(where(by_lower, lower, upper), by_lower)
 
 
 def _valid(n: Array, a: Array, b: Array) -> Array:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_beta
 from jax._src.scipy.kernels.densities import beta_logpdf
 from jax._src.scipy.kernels.pointwise import with_value
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -19,16 +19,16 @@ traceback_util.register_exclusion(__file__)
 
 
 def collapse(n: Array, p: Array) -> guard.Collapse:
-  d = jnp.where(p == 1, 1 - p, jnp.where(p == 0, p, 0))
-  return guard.Collapse((p == 0) | (p == 1), jnp.where(p == 1, lax.ceil(n), 0), p == 0,
+  d = where(p == 1, 1 - p, where(p == 0, p, 0))
+  return guard.Collapse((p == 0) | (p == 1), where(p == 1, lax.ceil(n), 0), p == 0, d,
                         -n * (d + lax.square(d) / 2), n * d * ((n - 1) * d) / 2)
 
 
 def _logpmf(k: Array, n: Array, p: Array) -> Array:
   result = beta_logpdf(k + 1, n - k + 1, p) - lax.log1p(n)
   # At the ends the coefficient is 1, and its rounding would swamp a tiny answer.
-  at_end = n * jnp.where(k == 0, lax.log1p(-p), lax.log(p))
-  return with_value(jnp.where((k == 0) | (k == n), at_end, result), result)
+  at_end = n * where(k == 0, lax.log1p(-p), lax.log(p))
+  return with_value(where((k == 0) | (k == n), at_end, result), result)
 
 
 def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:

@@ -8,32 +8,43 @@ from __future__ import annotations
 import math
 
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import log1p_square, log_share
-from jax._src.scipy.kernels.pointwise import quotient
+from jax._src.scipy.kernels.elementary import log1p_square
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
 
+def _outer(z: Array) -> Array:
+  """The mass beyond z, on its own side."""
+  size = where(z < 0, -z, z)
+  far = size > 1
+  # The slope of a plain 1 / size would underflow long before that of the logarithm.
+  unit = 1 / lax.stop_gradient(where(far, size, 1))
+  angle = lax.lax.atan(where(far, unit, size) / where(far, size * unit, 1))
+  return where(far, angle, math.pi / 2 - angle) / math.pi
+
+
 def _cdf(z: Array) -> Array:
-  return jnp.arctan2(1, -z) / math.pi
+  outer = _outer(z)
+  return where(z < 0, outer, 1 - outer)
 
 
 def _logcdf(z: Array) -> Array:
-  return log_share(_cdf(z), _cdf(-z))
+  outer = _outer(z)
+  cdf = where(z < 0, outer, 1 - outer)
+  # What 1 - outer has rounded away. Adding it costs far less than a log1p.
+  return lax.log(cdf) + lax.stop_gradient(where(z < 0, 0, (1 - cdf) - outer))
 
 
-def _lower_quantile(p: Array) -> Array:
-  return -quotient(lax.cospi(p), lax.sinpi(p))
-
+_ppf = guard.from_lower_half(lambda p: -lax.cospi(p) / lax.sinpi(p))
 
 _CAUCHY = guard.Continuous(
     name="cauchy",
     logpdf=lambda z: -log1p_square(z) - math.log(math.pi),
     logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
-    quantile=guard.from_lower_half(_lower_quantile))
+    ppf=_ppf, isf=guard.negated(_ppf))
 
 
 @_CAUCHY.describe

@@ -6,6 +6,7 @@ It is the gamma distribution with shape ``df / 2`` and twice the scale.
 from __future__ import annotations
 
 from jax._src import traceback_util
+from jax._src.scipy.kernels.pointwise import Formula
 from jax._src.scipy.stats import gamma, guard
 from jax._src.typing import Array, ArrayLike
 
@@ -13,6 +14,9 @@ traceback_util.register_exclusion(__file__)
 
 
 class _ChiSquare(guard.Distribution):
+  def differentiable(self, method: str, guarded: Formula) -> Formula:
+    return gamma.GAMMA.differentiable(method, guarded)
+
   def guarded(self, method: str, *args: Array) -> Array:
     x, df, loc, scale = args
     return gamma.GAMMA.guarded(method, x, df / 2, loc, 2 * scale)

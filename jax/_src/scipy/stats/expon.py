@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import log1mexp, log_share
+from jax._src.scipy.kernels.elementary import log1mexp
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
 _EXPON = guard.Continuous(
-    name="expon", support=lambda: (0., np.inf), lower_edge=guard.SMOOTH,
+    name="expon", support=lambda: (0., np.inf), lower_edge=guard.CLOSED,
     logpdf=lambda z: -z,
-    logcdf=lambda z: log1mexp(-z), logsf=lambda z: -z, cdf=lambda z: -lax.expm1(-z),
-    quantile=lambda below, above: -log_share(above, below))
+    logcdf=lambda z: log1mexp(-z), logsf=lambda z: -z,
+    cdf=lambda z: -lax.expm1(-z), sf=lambda z: lax.exp(-z),
+    ppf=lambda q: -lax.log1p(-q), isf=lambda q: -lax.log(q))
 
 
 @_EXPON.describe

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_gamma
 from jax._src.scipy.kernels.densities import gamma_logpdf
-from jax._src.scipy.kernels.elementary import LOG_2, log_odds
+from jax._src.scipy.kernels.elementary import LOG_2, logit
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -20,11 +20,12 @@ traceback_util.register_exclusion(__file__)
 GAMMA = guard.Continuous(
     name="gamma", valid=lambda a: a > 0, stand_in=(1.,),
     support=lambda a: (0., np.inf), limit=lambda a: (a == np.inf, np.inf),
-    lower_edge=lambda d, a: (a - 1, jnp.where(a == 3, -LOG_2, 0) - d),
+    lower_edge=lambda d, a: (a - 1, where(a == 3, -LOG_2, 0) - d),
     logpdf=lambda z, a: gamma_logpdf(a, z),
     logcdf=lambda z, a: incomplete_gamma.log_tails(a, z, lax.log(z))[0],
     logsf=lambda z, a: incomplete_gamma.log_tails(a, z, lax.log(z))[1],
-    quantile=lambda below, above, a: incomplete_gamma.inverse(log_odds(below, above), a)[0])
+    ppf=lambda q, a: incomplete_gamma.inverse(logit(q), a)[0],
+    isf=lambda q, a: incomplete_gamma.inverse(-logit(q), a)[0], integrated=True)
 
 
 @GAMMA.describe

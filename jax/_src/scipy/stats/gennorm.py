@@ -13,6 +13,7 @@ import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_gamma
+from jax._src.scipy.kernels.edges import vanishing_power
 from jax._src.scipy.kernels.elementary import (
   LOG_2,
   at_most,
@@ -22,8 +23,8 @@ from jax._src.scipy.kernels.elementary import (
   exp_or_infinity,
   largest,
   log_odds,
-  vanishing_power,
 )
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -38,34 +39,40 @@ def _log_peak(beta: Array) -> Array:
   return -lax.lgamma(1 + 1 / _finite(beta)) - LOG_2
 
 
+def _log_power(z: Array, beta: Array) -> Array:
+  return _finite(beta) * lax.log(where(z == 0, 1, jnp.abs(z)))
+
+
 def _logpdf(z: Array, beta: Array) -> Array:
   size = jnp.abs(z)
-  log_power = _finite(beta) * lax.log(jnp.where(z == 0, 1, size))
-  power = jnp.where(z == 0, vanishing_power(size, beta), exp_or_infinity(log_power))
+  power = where(z == 0, vanishing_power(size, beta), lax.exp(_log_power(z, beta)))
   return _log_peak(beta) - power
 
 
 def _logcdf(z: Array, beta: Array) -> Array:
-  log_power = _finite(beta) * lax.log(jnp.where(z == 0, 1, jnp.abs(z)))
+  log_power = _log_power(z, beta)
   overflows = log_power > math.log(largest(z)) - 1
-  log_power = jnp.where(overflows, 0, log_power)
+  log_power = where(overflows, 0, log_power)
   outer = incomplete_gamma.log_tails(1 / _finite(beta), exp(log_power), log_power)[1] - LOG_2
-  near = jnp.where(z == 0, z, 0)
-  return jnp.where(z == 0, lax.log1p(2 * lax.exp(_log_peak(beta)) * near) - LOG_2,
-                   both_tails(jnp.where(overflows, -np.inf, outer), z < 0)[0])
+  near = where(z == 0, z, 0)
+  return where(z == 0, lax.log1p(2 * lax.exp(_log_peak(beta)) * near) - LOG_2,
+               both_tails(where(overflows, -np.inf, outer), z < 0)[0])
 
 
 def _lower_quantile(p: Array, beta: Array) -> Array:
-  outer = jnp.where(p == .5, .5, 2 * p)
+  outer = where(p == .5, .5, 2 * p)
   _, log_power = incomplete_gamma.inverse(log_odds(1 - outer, outer), 1 / _finite(beta))
-  slope = lax.exp(-_log_peak(jnp.where(p == .5, beta, 1)))
-  return jnp.where(p == .5, (p - .5) * slope, -exp_or_infinity(log_power / _finite(beta)))
+  slope = lax.exp(-_log_peak(where(p == .5, beta, 1)))
+  return where(p == .5, (p - .5) * slope, -exp_or_infinity(log_power / _finite(beta)))
 
+
+_ppf = guard.from_lower_half(_lower_quantile)
 
 _GENNORM = guard.Continuous(
     name="gennorm", valid=lambda beta: beta > 0, stand_in=(2.,),
     logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf),
-    quantile=guard.from_lower_half(_lower_quantile))
+    ppf=_ppf, isf=guard.negated(_ppf), integrated=True,
+    overflows=lambda z, beta: _log_power(z, beta) > 10)
 
 
 @_GENNORM.describe

@@ -5,18 +5,21 @@ With :math:`z = (x - loc) / scale`, the density is :math:`\exp(z - e^z) / scale`
 
 from __future__ import annotations
 
+from typing import Any
+
 from jax._src import traceback_util
 from jax._src.scipy.stats import guard, gumbel_r
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-_MAXIMA = gumbel_r.GUMBEL_R
+_MAXIMA: Any = gumbel_r.GUMBEL_R
 _GUMBEL_L = guard.Continuous(
     name="gumbel_l",
-    logpdf=guard.mirror(_MAXIMA.logpdf),
+    logpdf=guard.mirror(_MAXIMA.logpdf), overflows=guard.mirror(_MAXIMA.overflows),
     logcdf=guard.mirror(_MAXIMA.logsf), logsf=guard.mirror(_MAXIMA.logcdf),
-    quantile=lambda below, above: -_MAXIMA.quantile(above, below))
+    cdf=guard.mirror(_MAXIMA.sf), sf=guard.mirror(_MAXIMA.cdf),
+    ppf=guard.negated(_MAXIMA.isf), isf=guard.negated(_MAXIMA.ppf))
 
 
 @_GUMBEL_L.describe

@@ -6,27 +6,33 @@ With :math:`z = (x - loc) / scale`, the density is :math:`\exp(-z - e^{-z}) / sc
 from __future__ import annotations
 
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import horner, log1mexp, log_share
+from jax._src.scipy.kernels.elementary import at_most, horner
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
+_DEPTH = 10.  # Below -_DEPTH, the density and the lower tail have underflowed.
+
+
+def _rate(z: Array) -> Array:
+  return lax.exp(at_most(-z, _DEPTH))
+
 
 def _logsf(z: Array) -> Array:
-  rate = lax.exp(-z)
+  rate = _rate(z)
   far = rate < .1  # There the rate may underflow: expand log((1 - exp(-t)) / t).
-  t = jnp.where(far, rate, 0)
-  series = horner(t * t, [0, 1 / 24, -1 / 2880, 1 / 181440, -1 / 9676800]) - t / 2
-  return jnp.where(far, series - z, log1mexp(-jnp.where(far, 1, rate)))
+  series = horner(rate * rate, [0, 1 / 24, -1 / 2880, 1 / 181440, -1 / 9676800]) - rate / 2
+  return where(far, series - z, lax.log1p(-lax.exp(-where(far, 1, rate))))
 
 
 GUMBEL_R = guard.Continuous(
     name="gumbel_r",
-    logpdf=lambda z: -z - lax.exp(-z),
+    logpdf=lambda z: -z - lax.exp(-z), overflows=lambda z: z < -_DEPTH,
     logcdf=lambda z: -lax.exp(-z), logsf=_logsf,
-    quantile=lambda below, above: -lax.log(-log_share(below, above)))
+    cdf=lambda z: lax.exp(-_rate(z)), sf=lambda z: -lax.expm1(-_rate(z)),
+    ppf=lambda q: -lax.log(-lax.log(q)), isf=lambda q: -lax.log(-lax.log1p(-q)))
 
 
 @GUMBEL_R.describe

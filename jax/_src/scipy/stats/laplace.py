@@ -6,8 +6,8 @@ With :math:`z = (x - loc) / scale`, the density is :math:`e^{-|z|} / (2 \, scale
 from __future__ import annotations
 
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import LOG_2, exp
+from jax._src.scipy.kernels.elementary import LOG_2
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -15,23 +15,25 @@ traceback_util.register_exclusion(__file__)
 
 
 def _outward(z: Array) -> Array:
-  return jnp.where(z < 0, z, -z)
+  return where(z < 0, z, -z)
 
 
 def _cdf(z: Array) -> Array:
-  outer = exp(_outward(z)) / 2
-  return jnp.where(z < 0, outer, 1 - outer)
+  outer = lax.exp(_outward(z)) / 2
+  return where(z < 0, outer, 1 - outer)
 
 
 def _logcdf(z: Array) -> Array:
-  return jnp.where(z < 0, z - LOG_2, lax.log1p(-exp(_outward(z)) / 2))
+  return where(z < 0, z - LOG_2, lax.log1p(-lax.exp(_outward(z)) / 2))
 
+
+_ppf = guard.from_lower_half(lambda p: lax.log(2 * p))
 
 _LAPLACE = guard.Continuous(
     name="laplace",
     logpdf=lambda z: _outward(z) - LOG_2,
     logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
-    quantile=guard.from_lower_half(lambda p: lax.log(2 * p)))
+    ppf=_ppf, isf=guard.negated(_ppf))
 
 
 @_LAPLACE.describe

@@ -6,8 +6,8 @@ With :math:`z = (x - loc) / scale`, the density is :math:`e^{-z} / ((1 + e^{-z})
 from __future__ import annotations
 
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
 from jax._src.scipy import special
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -15,20 +15,26 @@ traceback_util.register_exclusion(__file__)
 
 
 def _logpdf(z: Array) -> Array:
-  outward = jnp.where(z < 0, z, -z)
+  outward = where(z < 0, z, -z)
   return outward - 2 * lax.log1p(lax.exp(outward))
 
 
+def _cdf(z: Array) -> Array:
+  """Unlike that of `lax.logistic`, its slope does not round to 0 in the right tail."""
+  odds = lax.exp(where(z < 0, z, -z))
+  return where(z < 0, odds, 1) / (1 + odds)
+
+
 def _logcdf(z: Array) -> Array:
-  return jnp.where(z < 0, z, 0) - lax.log1p(lax.exp(jnp.where(z < 0, z, -z)))
+  return where(z < 0, z, 0) - lax.log1p(lax.exp(where(z < 0, z, -z)))
 
 
 _LOGISTIC = guard.Continuous(
     name="logistic",
     logpdf=_logpdf,
     logcdf=_logcdf, logsf=guard.mirror(_logcdf),
-    cdf=lax.logistic, sf=guard.mirror(lax.logistic),
-    quantile=guard.from_lower_half(special.logit))
+    cdf=_cdf, sf=guard.mirror(_cdf),
+    ppf=special.logit, isf=guard.negated(special.logit))
 
 
 @_LOGISTIC.describe

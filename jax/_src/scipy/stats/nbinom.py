@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_beta
 from jax._src.scipy.kernels.densities import beta_logpdf
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -17,13 +17,14 @@ traceback_util.register_exclusion(__file__)
 
 
 def collapse(n: Array, p: Array) -> guard.Collapse:
-  d = jnp.where(p == 1, 1 - p, 0)
-  return guard.Collapse(p == 1, 0., True, -n * (d + lax.square(d) / 2), n * d * ((n + 1) * d) / 2)
+  d = where(p == 1, 1 - p, 0)
+  return guard.Collapse(p == 1, 0., True, d,
+                        -n * (d + lax.square(d) / 2), n * d * ((n + 1) * d) / 2)
 
 
 def _logpmf(k: Array, n: Array, p: Array) -> Array:
   result = beta_logpdf(n, k + 1, p) + lax.log(p) - lax.log(n + k)
-  return jnp.where(k == 0, n * lax.log(p), result)
+  return where(k == 0, n * lax.log(p), result)
 
 
 def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:

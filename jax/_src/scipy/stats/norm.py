@@ -20,7 +20,7 @@ NORM = guard.Continuous(
     logpdf=lambda z: -z / 2 * z - LOG_2PI / 2,
     logcdf=special.log_ndtr, logsf=guard.mirror(special.log_ndtr),
     cdf=special.ndtr, sf=guard.mirror(special.ndtr),
-    quantile=guard.from_lower_half(special.ndtri))
+    ppf=special.ndtri, isf=guard.negated(special.ndtri))
 
 
 @NORM.describe

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import exp_or_infinity, log1mexp, log_share
-from jax._src.scipy.kernels.pointwise import quotient
+from jax._src.scipy.kernels.elementary import log1mexp
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -16,11 +15,11 @@ traceback_util.register_exclusion(__file__)
 
 _PARETO = guard.Continuous(
     name="pareto", valid=lambda b: b > 0, stand_in=(1.,),
-    support=lambda b: (1., np.inf), limit=lambda b: (b == np.inf, 1.), lower_edge=guard.SMOOTH,
+    support=lambda b: (1., np.inf), limit=lambda b: (b == np.inf, 1.), lower_edge=guard.CLOSED,
     logpdf=lambda z, b: lax.log(b) - (b + 1) * lax.log(z),
     logcdf=lambda z, b: log1mexp(-b * lax.log(z)), logsf=lambda z, b: -b * lax.log(z),
-    cdf=lambda z, b: -lax.expm1(-b * lax.log(z)),
-    quantile=lambda below, above, b: exp_or_infinity(-quotient(log_share(above, below), b)))
+    cdf=lambda z, b: -lax.expm1(-b * lax.log(z)), sf=lambda z, b: lax.exp(-b * lax.log(z)),
+    ppf=lambda q, b: lax.exp(-lax.log1p(-q) / b), isf=lambda q, b: lax.exp(-lax.log(q) / b))
 
 
 @_PARETO.describe

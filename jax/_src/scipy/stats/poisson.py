@@ -10,8 +10,10 @@ from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import incomplete_gamma
 from jax._src.scipy.kernels.densities import gamma_logpdf
+from jax._src.scipy.kernels.edges import STEEP, infinite_slopes
 from jax._src.scipy.kernels.elementary import LOG_2PI, exp, horner
-from jax._src.scipy.kernels.pointwise import pointwise, public
+from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
@@ -20,8 +22,8 @@ traceback_util.register_exclusion(__file__)
 
 
 def _collapse(mu: Array) -> guard.Collapse:
-  d = jnp.where(mu == 0, mu, 0)
-  return guard.Collapse(mu == 0, 0., True, -d, d * d / 2)
+  d = where(mu == 0, mu, 0)
+  return guard.Collapse(mu == 0, 0., True, d, -d, d * d / 2)
 
 
 def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
@@ -29,10 +31,19 @@ def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
   return lower, upper
 
 
+def _logpmf(k: Array, mu: Array) -> Array:
+  return gamma_logpdf(k + 1, mu)
+
+
+def _tail(upper: bool) -> Formula:
+  return pointwise(lambda k, mu: exp(_log_tails(k, mu)[upper]), None,
+                   lambda _, k, mu: (1 if upper else -1) * exp(_logpmf(k, mu)))
+
+
 _POISSON = guard.Discrete(
     name="poisson", valid=lambda mu: mu >= 0, stand_in=(1.,),
     support=lambda mu: (0., np.inf), limit=lambda mu: (mu == np.inf, np.inf),
-    collapse=_collapse, logpmf=lambda k, mu: gamma_logpdf(k + 1, mu), log_tails=_log_tails)
+    collapse=_collapse, logpmf=_logpmf, log_tails=_log_tails, cdf=_tail(False), sf=_tail(True))
 
 
 @_POISSON.describe
@@ -86,16 +97,17 @@ def entropy(mu: ArrayLike, loc: ArrayLike = 0) -> Array:
 
 def _entropy(mu: Array, loc: Array) -> Array:
   summed, large = (mu > 0) & (mu < 100), mu >= 100
-  rate, inverse = jnp.where(summed, mu, 1), 1 / jnp.where(large, mu, 1)
+  rate, inverse = where(summed, mu, 1), 1 / where(large, mu, 1)
 
   def add(total: Array, k: Array) -> tuple[Array, None]:
     log_mass = gamma_logpdf(k + 1, rate)
     return total - exp(log_mass) * log_mass, None
 
   total, _ = lax.scan(add, lax.full_like(mu, 0), lax.iota(mu.dtype, 200))
-  asymptote = (1 + LOG_2PI + lax.log(jnp.where(large, mu, 1))) / 2 - horner(
+  asymptote = (1 + LOG_2PI + lax.log(where(large, mu, 1))) / 2 - horner(
       inverse, [0, 1 / 12, 1 / 24, 19 / 360, 9 / 80, 863 / 2520, 1375 / 1008])
-  result = nan_where(~(mu >= 0), jnp.where(summed, total, jnp.where(large, asymptote, 0)))
+  result = nan_where(~(mu >= 0), where(summed, total, where(large, asymptote, 0)))
+  result += infinite_slopes(mu, where(mu == 0, STEEP, 0))
   return jnp.broadcast_arrays(result, loc)[0]
 
 

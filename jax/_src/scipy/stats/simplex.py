@@ -17,8 +17,10 @@ from jax._src import api, dtypes, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.numpy.util import check_arraylike, promote_dtypes_inexact, promote_dtypes_numeric
 from jax._src.scipy.kernels.densities import gamma_logpdf
-from jax._src.scipy.kernels.elementary import LOG_2, epsilon, exp, vanishing_power
+from jax._src.scipy.kernels.edges import STEEP, infinite_slopes, vanishing_power
+from jax._src.scipy.kernels.elementary import LOG_2, epsilon, exp
 from jax._src.scipy.kernels.pointwise import Formula, with_value
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
@@ -33,15 +35,16 @@ class _Density(NamedTuple):
   axis: int
   inside: Array
   defined: Array
+  log_of_zero: Array | float = -np.inf  # With its slopes, where the domain ends there.
 
   def evaluate(self, log: bool) -> Array:
     vanishes, diverges = (self.power > 0).any(self.axis), (self.power < 0).any(self.axis)
     if log:
-      result = jnp.where(vanishes | ~self.inside, -np.inf, self.log_factor)
+      result = where(vanishes | ~self.inside, self.log_of_zero, self.log_factor)
     else:
       edges = vanishing_power(self.distance, self.power).prod(self.axis)
-      result = jnp.where(self.inside, exp(self.log_factor) * edges, 0)
-    result = jnp.where(self.inside & diverges, np.inf, result)
+      result = where(self.inside, exp(self.log_factor) * edges, 0)
+    result = where(self.inside & diverges, np.inf, result)
     undefined = ~self.defined | (self.inside & vanishes & diverges)
     return nan_where(undefined, result)
 
@@ -50,19 +53,19 @@ def _dirichlet(x: Array, alpha: Array) -> _Density:
   if x.shape[0] != alpha.size:
     x = jnp.concatenate([x, 1 - x.sum(0, keepdims=True)])
   valid = ((alpha > 0) & (alpha < np.inf)).all()
-  alpha = jnp.expand_dims(jnp.where(valid, alpha, 1), range(1, x.ndim))
+  alpha = jnp.expand_dims(where(valid, alpha, 1), range(1, x.ndim))
   entry = (x >= 0) & (x < 2)
-  share, n = jnp.where(entry, x, 0), alpha.sum()
-  rate = jnp.where(n > 1, n, 1)  # Any will do, but a small one would flush tiny shares to 0.
+  share, n = where(entry, x, 0), alpha.sum()
+  rate = where(n > 1, n, 1)  # Any will do, but a small one would flush tiny shares to 0.
   zero = share == 0
-  terms = jnp.where(zero, (alpha - 1) * lax.log(rate) - lax.lgamma(alpha),
-                    gamma_logpdf(alpha, rate * jnp.where(zero, 1, share)))
+  terms = where(zero, (alpha - 1) * lax.log(rate) - lax.lgamma(alpha),
+                gamma_logpdf(alpha, rate * where(zero, 1, share)))
   # The terms have a factor exp(-rate x), which is constant only within the simplex.
-  excess = jnp.where(zero, 0, share).sum(0) - 1
+  excess = where(zero, 0, share).sum(0) - 1
   log_factor = (terms.sum(0) - gamma_logpdf(n, rate) + (alpha.size - 1) * lax.log(rate)
                 + rate * with_value(lax.full_like(excess, 0), excess))
   inside = entry.all(0) & (jnp.abs(share.sum(0) - 1) < 1e-6)
-  return _Density(log_factor, jnp.where(zero, share, 0), jnp.where(zero, alpha - 1, 0), 0,
+  return _Density(log_factor, where(zero, share, 0), where(zero, alpha - 1, 0), 0,
                   inside, valid & ~jnp.isnan(x).any(0))
 
 
@@ -70,17 +73,19 @@ def _multinomial(x: Array, n: Array, p: Array) -> _Density:
   inside = (x >= 0).all(-1) & (x.sum(-1, dtype=x.dtype) == n)
   x, p = jnp.broadcast_arrays(jnp.maximum(x, 0).astype(p.dtype), p)
   entry = (p >= 0) & (p < np.inf)
-  share, rate = jnp.where(entry, p, 1), jnp.maximum(x.sum(-1), 1)
+  share, rate = where(entry, p, 1), jnp.maximum(x.sum(-1), 1)
   zero = share == 0
-  terms = jnp.where(zero, x * lax.log(rate)[..., None] - jnp.where(x == 2, LOG_2, 0),
-                    gamma_logpdf(x + 1, rate[..., None] * jnp.where(zero, 1, share)))
+  terms = where(zero, x * lax.log(rate)[..., None] - where(x == 2, LOG_2, 0),
+                gamma_logpdf(x + 1, rate[..., None] * where(zero, 1, share)))
   # Likewise exp(-rate p). An excess over 1 that is more than rounding stays in the result.
-  excess = jnp.where(zero, 0, share).sum(-1) - 1
+  excess = where(zero, 0, share).sum(-1) - 1
   rounded = jnp.abs(excess) < 4 * epsilon(p)
   log_factor = (terms.sum(-1) - gamma_logpdf(x.sum(-1) + 1, rate)
-                + rate * with_value(jnp.where(rounded, 0, excess), excess))
-  return _Density(log_factor, jnp.where(zero, share, 0), jnp.where(zero, x, 0), -1,
-                  inside, entry.all(-1) & (n >= 0))
+                + rate * with_value(where(rounded, 0, excess), excess))
+  defined = entry.all(-1) & (n >= 0)
+  impossible = zero & (x > 0) & (inside & defined)[..., None]
+  return _Density(log_factor, where(zero, share, 0), where(zero, x, 0), -1, inside, defined,
+                  infinite_slopes(share, where(impossible, STEEP, 0)).sum(-1) - np.inf)
 
 
 @api.jit(static_argnums=(0, 1))

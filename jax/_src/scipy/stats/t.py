@@ -18,7 +18,8 @@ from jax._src.scipy.kernels.elementary import (
   log1p_square,
   log_odds,
 )
-from jax._src.scipy.kernels.pointwise import quotient
+from jax._src.scipy.kernels.pointwise import pointwise, quotient
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard, norm
 from jax._src.typing import Array, ArrayLike
 
@@ -30,7 +31,7 @@ _NORMAL = norm.NORM
 def _split(df: Array) -> tuple[Array, Array]:
   """Where the distribution is the normal one, and a `df` that is safe for the rest."""
   normal = df > epsilon(df) ** -3
-  return normal, jnp.where(normal, 1, df)
+  return normal, where(normal, 1, df)
 
 
 def _log_peak(df: Array) -> Array:
@@ -44,40 +45,42 @@ def _is_central(z: Array, df: Array) -> Array:
 
 def _logpdf(z: Array, df: Array) -> Array:
   normal, df = _split(df)
-  heavy = _log_peak(df) - (df + 1) / 2 * log1p_square(z * lax.rsqrt(df))
-  return jnp.where(normal, _NORMAL.logpdf(z), heavy)
+  heavy = pointwise(_log_peak)(df) - (df + 1) / 2 * log1p_square(z * lax.rsqrt(df))
+  return where(normal, _NORMAL.logpdf(z), heavy)
 
 
 def _logcdf(z: Array, df: Array) -> Array:
   normal, df = _split(df)
   central = _is_central(z, df)
-  near, size = jnp.where(central, z, 0), jnp.where(central, 1, jnp.abs(z))
+  near, size = where(central, z, 0), where(central, 1, jnp.abs(z))
   from_median = 2 * lax.exp(_log_peak(df)) * near * (1 - (1 + 1 / df) / 6 * near * near)
 
   far = size * size > df
-  ratio = quotient(jnp.where(far, lax.sqrt(df), size), jnp.where(far, size, lax.sqrt(df)))
-  log_ratio = jnp.where(far, 1, -1) * (lax.log(df) - 2 * lax.log(size))
+  ratio = quotient(where(far, lax.sqrt(df), size), where(far, size, lax.sqrt(df)))
+  log_ratio = where(far, 1, -1) * (lax.log(df) - 2 * lax.log(size))
   point = incomplete_beta.Split.from_odds(ratio * ratio, log_ratio, far)
   outer = incomplete_beta.log_tails(df / 2, lax.full_like(df, .5), point)[0] - LOG_2
-  heavy = jnp.where(central, lax.log1p(from_median) - LOG_2, both_tails(outer, z < 0)[0])
-  return jnp.where(normal, _NORMAL.logcdf(z), heavy)
+  heavy = where(central, lax.log1p(from_median) - LOG_2, both_tails(outer, z < 0)[0])
+  return where(normal, _NORMAL.logcdf(z), heavy)
 
 
 def _lower_quantile(p: Array, df: Array) -> Array:
   normal, df = _split(df)
   linear = (p - .5) * lax.exp(-_log_peak(df))
   central = _is_central(linear, df)
-  near, outer = jnp.where(central, linear, 0), jnp.where(central, .5, 2 * p)
+  near, outer = where(central, linear, 0), where(central, .5, 2 * p)
   point = incomplete_beta.inverse(log_odds(outer, 1 - outer), df / 2, lax.full_like(df, .5))
-  heavy = jnp.where(central, near * (1 + (1 + 1 / df) / 6 * near * near),
-                    -exp_or_infinity((lax.log(df) + point.log_y - point.log_x) / 2))
-  return jnp.where(normal, _NORMAL.quantile(p, 1 - p), heavy)
+  heavy = where(central, near * (1 + (1 + 1 / df) / 6 * near * near),
+                -exp_or_infinity((lax.log(df) + point.log_y - point.log_x) / 2))
+  return where(normal, _NORMAL.ppf(p), heavy)
 
+
+_ppf = guard.from_lower_half(_lower_quantile)
 
 _T = guard.Continuous(
     name="t", valid=lambda df: df > 0, stand_in=(1.,), strong=("logpdf", "pdf"),
     logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf),
-    quantile=guard.from_lower_half(_lower_quantile))
+    ppf=_ppf, isf=guard.negated(_ppf), integrated=True)
 
 
 @_T.describe

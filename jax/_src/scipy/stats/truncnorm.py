@@ -21,6 +21,7 @@ from jax._src.scipy.kernels.elementary import (
   log_share,
 )
 from jax._src.scipy.kernels.pointwise import pointwise
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -30,7 +31,7 @@ _REACH = 60.  # This far past its peak, the normal density has underflowed.
 
 
 def _peak(a: Array, b: Array) -> Array:
-  return jnp.where(a >= 0, a, jnp.where(b <= 0, b, 0))
+  return where(a >= 0, a, where(b <= 0, b, 0))
 
 
 def _fall(z: Array, peak: Array) -> Array:
@@ -42,20 +43,20 @@ def _fall(z: Array, peak: Array) -> Array:
 def _log_mass(a: Array, b: Array) -> Array:
   """The normal mass between a and b, over the density at their peak."""
   central = (a < 0) & (b > 0)
-  halves = sum(lax.erf(at_most(jnp.where(central, end, 1), _REACH) / math.sqrt(2))
+  halves = sum(lax.erf(at_most(where(central, end, 1), _REACH) / math.sqrt(2))
                for end in (-a, b))
 
-  start = jnp.where(central, 0, jnp.where(a >= 0, a, -b))
+  start = where(central, 0, where(a >= 0, a, -b))
   width = at_most(b - a, _REACH)
   fall = width * (start + width / 2)
   narrow = fall + width < .5  # There the difference of two tails would cancel.
   tails = (special.erfcx(start / math.sqrt(2))
            - exp(-fall) * special.erfcx((start + width) / math.sqrt(2)))
-  step = jnp.where(narrow, width, 0)
+  step = where(narrow, width, 0)
   mean = sum(weight * lax.exp(-node * step * (start + node * step / 2))
              for node, weight in zip(*quadrature.rule(by_precision(a, 4, 7))))
-  scaled = math.sqrt(math.pi / 2) * jnp.where(central, halves, tails)
-  return lax.log(jnp.where(narrow & ~central, width * mean, scaled))
+  scaled = math.sqrt(math.pi / 2) * where(central, halves, tails)
+  return lax.log(where(narrow & ~central, width * mean, scaled))
 
 
 def _log_gauss_mass(a: Array, b: Array) -> Array:
@@ -64,7 +65,7 @@ def _log_gauss_mass(a: Array, b: Array) -> Array:
 
 
 def _logpdf(z: Array, a: Array, b: Array) -> Array:
-  return -_fall(z, _peak(a, b)) - _log_mass(a, b)
+  return -_fall(z, _peak(a, b)) - pointwise(_log_mass)(a, b)
 
 
 def _logcdf(z: Array, a: Array, b: Array) -> Array:
@@ -72,7 +73,7 @@ def _logcdf(z: Array, a: Array, b: Array) -> Array:
     return _log_mass(start, end) - _fall(_peak(start, end), _peak(a, b)) - _log_mass(a, b)
 
   below, above = log_part(a, z), log_part(z, b)
-  return both_tails(jnp.where(below < above, below, above), below < above)[0]
+  return both_tails(where(below < above, below, above), below < above)[0]
 
 
 @api.jit
@@ -83,22 +84,22 @@ def _locate(below: Array, above: Array, a: Array, b: Array) -> Array:
                          log_share(below, above) + special.log_ndtr(b))
 
   lower, upper = log_tail(a, b), log_tail(-a, -b)
-  z = jnp.where(lower < upper, 1, -1) * special.ndtri_exp(jnp.minimum(lower, upper))
+  z = where(lower < upper, 1, -1) * special.ndtri_exp(jnp.minimum(lower, upper))
   # Next to a bound, the distance from it is known better, as a series.
-  end, inward = jnp.where(below < above, a, b), jnp.where(below < above, 1, -1)
+  end, inward = where(below < above, a, b), where(below < above, 1, -1)
   finite = jnp.isfinite(end)
-  end = jnp.where(finite, end, _peak(a, b))
+  end = where(finite, end, _peak(a, b))
   d = inward * lax.exp(lax.log(jnp.minimum(below, above)) - _logpdf(end, a, b))
   near = finite & (jnp.abs(d) * (jnp.abs(end) + 1) < epsilon(d) ** .25)
-  d = jnp.where(near, d, 0)
+  d = where(near, d, 0)
   series = end + d * (1 + end * d / 2 + (d * d + 2 * (end * d) ** 2) / 6)
-  return jnp.clip(jnp.where(near, series, z), a, b)
+  return jnp.clip(where(near, series, z), a, b)
 
 
 def _pull(z: Array, share: Array, bound: Array) -> Array:
   """The slope of the quantile z in a bound."""
   finite = jnp.isfinite(bound)
-  return jnp.where(finite, exp(lax.log(share) - _fall(jnp.where(finite, bound, z), z)), 0)
+  return where(finite, exp(lax.log(share) - _fall(where(finite, bound, z), z)), 0)
 
 
 # Both probabilities come from one, so the slope in the first stands for both.
@@ -113,7 +114,8 @@ _TRUNCNORM = guard.Continuous(
     name="truncnorm", valid=lambda a, b: a < b, support=lambda a, b: (a, b), stand_in=(-1., 1.),
     lower_edge=guard.SMOOTH, upper_edge=guard.SMOOTH,
     logpdf=_logpdf, logcdf=_logcdf, logsf=lambda z, a, b: _logcdf(-z, -b, -a),
-    quantile=_quantile, strong=("logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"))
+    ppf=lambda q, a, b: _quantile(q, 1 - q, a, b), isf=lambda q, a, b: _quantile(1 - q, q, a, b),
+    integrated=True, strong=("logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"))
 
 
 @api.jit

@@ -9,10 +9,10 @@ from jax._src.typing import Array, ArrayLike
 traceback_util.register_exclusion(__file__)
 
 _UNIFORM = guard.Continuous(
-    name="uniform", support=lambda: (0., 1.), lower_edge=guard.SMOOTH, upper_edge=guard.SMOOTH,
+    name="uniform", support=lambda: (0., 1.), lower_edge=guard.CLOSED, upper_edge=guard.CLOSED,
     logpdf=lambda z: lax.full_like(z, 0),
     logcdf=lax.log, logsf=lambda z: lax.log1p(-z), cdf=lambda z: z, sf=lambda z: 1 - z,
-    quantile=lambda below, above: below)
+    ppf=lambda q: q, isf=lambda q: 1 - q)
 
 
 @_UNIFORM.describe

@@ -12,6 +12,7 @@ import math
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
+from jax._src.lax import limits
 from jax._src.scipy.kernels import quadrature, roots
 from jax._src.scipy.kernels.elementary import (
   LOG_2PI,
@@ -21,10 +22,11 @@ from jax._src.scipy.kernels.elementary import (
   by_precision,
   exp,
   horner,
-  log_odds,
   log_share,
+  logit,
 )
 from jax._src.scipy.kernels.pointwise import with_value
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -34,11 +36,11 @@ traceback_util.register_exclusion(__file__)
 def _log_norm(kappa: Array) -> Array:
   """log(2 pi i0e(kappa)). At either extreme the derivatives of i0e cancel."""
   small, large = kappa < .1, kappa > by_precision(kappa, 20, 500)
-  k, inverse = jnp.where(small, kappa, 0), 1 / jnp.where(large, kappa, 1)
+  k, inverse = where(small, kappa, 0), 1 / where(large, kappa, 1)
   series = horner(k * k / 4, [0, 1, -1 / 4, 1 / 9, -11 / 192, 19 / 600, -473 / 25920]) - k
   asymptote = lax.sqrt(inverse) * horner(inverse, bessel_asymptote(0, 6).tolist())
-  scaled = jnp.where(large, asymptote, lax.bessel_i0e(jnp.where(small | large, 1, kappa)))
-  return LOG_2PI + jnp.where(small, series, lax.log(scaled))
+  scaled = where(large, asymptote, lax.bessel_i0e(where(small | large, 1, kappa)))
+  return LOG_2PI + where(small, series, lax.log(scaled))
 
 
 def _haversine(z: Array) -> Array:
@@ -76,22 +78,22 @@ def _unwind(z: Array, kappa: Array) -> tuple[Array, Array, Array, Array]:
 def _cdf(z: Array, kappa: Array) -> Array:
   turns, negative, width, log_height = _unwind(z, kappa)
   outer = width * exp(log_height)
-  return jnp.where(negative, turns + outer, turns + 1 - outer)
+  return where(negative, turns + outer, turns + 1 - outer)
 
 
 def _logcdf(z: Array, kappa: Array) -> Array:
   turns, negative, width, log_height = _unwind(z, kappa)
   outer = width * exp(log_height)
   first = negative & (turns == 0)
-  log_outer = lax.log(jnp.where(first & (width > 0), width, 1)) + log_height
-  below, above = jnp.where(negative, turns + outer, turns + 1 - outer), outer - turns
-  other = log_share(jnp.where(first, 1, below), jnp.where(negative, 1 - below, above))
-  return jnp.where(first, jnp.where(width > 0, log_outer, -np.inf), other)
+  log_outer = lax.log(where(first & (width > 0), width, 1)) + log_height
+  below, above = where(negative, turns + outer, turns + 1 - outer), outer - turns
+  other = log_share(where(first, 1, below), where(negative, 1 - below, above))
+  return where(first, where(width > 0, log_outer, -np.inf), other)
 
 
 def _angle(u: Array) -> Array:
   """Maps the line to one turn. Far out, the slope of tanh would round to 0."""
-  return math.pi * with_value(lax.tanh(u / 2), 2 * lax.logistic(u))
+  return math.pi * with_value(lax.tanh(u / 2), 2 * limits.logistic(u))
 
 
 def _log_tails(u: Array, kappa: Array) -> tuple[Array, Array]:
@@ -107,10 +109,14 @@ def _log_density(u: Array, kappa: Array) -> Array:
 _solve = roots.inverse(_log_tails, _log_density, lambda kappa: lax.rsqrt(1 + kappa), 1)
 
 
+def _ppf(q: Array, kappa: Array) -> Array:
+  return _angle(_solve(logit(q), kappa))
+
+
 _VONMISES = guard.Continuous(
     name="vonmises", valid=lambda kappa: (kappa >= 0) & (kappa < np.inf), stand_in=(1.,),
     logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
-    quantile=lambda below, above, kappa: _angle(_solve(log_odds(below, above), kappa)))
+    ppf=_ppf, isf=guard.negated(_ppf), integrated=True)
 
 
 @_VONMISES.describe

@@ -12,6 +12,7 @@ import math
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import log_share
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
@@ -31,8 +32,8 @@ _cdf, _sf = functools.partial(_tail, 1), functools.partial(_tail, -1)
 
 
 def _quantile(below: Array, above: Array, c: Array) -> Array:
-  p = jnp.where(below < above, below, above)
-  cosine = jnp.where(below < above, 1, -1) * lax.cospi(p)
+  p = where(below < above, below, above)
+  cosine = where(below < above, 1, -1) * lax.cospi(p)
   return 2 * jnp.arctan2((1 - c) * lax.sinpi(p), (1 + c) * cosine)
 
 
@@ -42,7 +43,7 @@ _WRAPCAUCHY = guard.Continuous(
     logpdf=_logpdf, cdf=_cdf, sf=_sf,
     logcdf=lambda z, c: log_share(_cdf(z, c), _sf(z, c)),
     logsf=lambda z, c: log_share(_sf(z, c), _cdf(z, c)),
-    quantile=_quantile)
+    ppf=lambda q, c: _quantile(q, 1 - q, c), isf=lambda q, c: _quantile(1 - q, q, c))
 
 
 @_WRAPCAUCHY.describe

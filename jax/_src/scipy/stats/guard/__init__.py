@@ -8,10 +8,12 @@ afterwards. Selecting alone is too late, because the NaN has been made:
     jnp.where(x > 0, jnp.log(x), -jnp.inf)  # raises for x = -1.
 """
 
+from jax._src.scipy.stats.guard.continuous import CLOSED as CLOSED
 from jax._src.scipy.stats.guard.continuous import SMOOTH as SMOOTH
 from jax._src.scipy.stats.guard.continuous import Continuous as Continuous
 from jax._src.scipy.stats.guard.continuous import from_lower_half as from_lower_half
 from jax._src.scipy.stats.guard.continuous import mirror as mirror
+from jax._src.scipy.stats.guard.continuous import negated as negated
 from jax._src.scipy.stats.guard.discrete import Collapse as Collapse
 from jax._src.scipy.stats.guard.discrete import Discrete as Discrete
 from jax._src.scipy.stats.guard.distribution import Distribution as Distribution

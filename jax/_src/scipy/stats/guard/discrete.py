@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jax._src import lax, traceback_util
+from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels import roots
+from jax._src.scipy.kernels.edges import STEEP, infinite_slopes
 from jax._src.scipy.kernels.elementary import epsilon, exp
-from jax._src.scipy.kernels.pointwise import Formula
+from jax._src.scipy.kernels.pointwise import Formula, pointwise
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats.guard.distribution import (
   QUANTILES,
   Admitted,
@@ -36,26 +38,30 @@ class Collapse(NamedTuple):
   where: Array
   point: End
   upward: ArrayLike  # The direction of the steps.
+  distance: Array  # Of the parameter from that value.
   log_stay: Array  # log P(j = 0)
   two_steps: Array  # P(j = 2)
 
   def probability(self, method: str, k: Array) -> Array:
     if method == "logpmf":
-      return jnp.where(k == self.point, self.log_stay, -np.inf)
-    steps = jnp.where(self.upward, k - self.point, self.point - k)
+      return where(k == self.point, self.log_stay, self._log_of_zero())
+    steps = where(self.upward, k - self.point, self.point - k)
     if method == "pmf":
       p = self._at_least(steps) - self._at_least(steps + 1)
     else:
-      strayed = self._at_least(jnp.where(self.upward, steps + 1, steps))
-      p = jnp.where(jnp.equal(self.upward, method.endswith("sf")), strayed, 1 - strayed)
+      strayed = self._at_least(where(self.upward, steps + 1, steps))
+      p = where(jnp.equal(self.upward, method.endswith("sf")), strayed, 1 - strayed)
     if method.startswith("log"):
-      return jnp.where(p == 1, (p - 1) * (3 - p) / 2, -np.inf)
+      return where(p == 1, (p - 1) * (3 - p) / 2, self._log_of_zero())
     return p
+
+  def _log_of_zero(self) -> Array:
+    return infinite_slopes(self.distance, where(self.where, STEEP, 0)) - np.inf
 
   def _at_least(self, steps: Array) -> Array:
     stray = 0 - self.log_stay * (1 + self.log_stay / 2)
-    return jnp.where(steps <= 0, 1, jnp.where(
-        steps == 1, stray, jnp.where(steps == 2, self.two_steps, 0)))
+    return where(steps <= 0, 1, where(
+        steps == 1, stray, where(steps == 2, self.two_steps, 0)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,12 +86,15 @@ class Discrete(Distribution):
     lower, upper = self.support(*shapes)
     inside = given.usable & (lower <= k) & (
         (k <= finite(upper, k)) & (k == lax.floor(k)) if is_mass else k < upper)
-    safe = jnp.where(inside & domain.usable, k, self.support(*domain.shapes)[0])
+    safe = where(inside & domain.usable, k, self.support(*domain.shapes)[0])
     result = self._formula(method, safe, *domain.shapes)
     if collapse:
-      result = jnp.where(collapse.where, collapse.probability(method, k), result)
+      result = where(collapse.where, collapse.probability(method, k), result)
     # The NaN of an invalid parameter comes in last, where no derivative pays for it.
-    return jnp.where(inside, result, beyond(method, nan_where(~domain.valid, k), domain.upper))
+    return where(inside, result, beyond(method, nan_where(~domain.valid, k), domain.upper))
+
+  def differentiable(self, method: str, guarded: Formula) -> Formula:
+    return guarded if method in QUANTILES else pointwise(api.jit(guarded))
 
   def _formula(self, method: str, *args: Array) -> Array:
     if formula := getattr(self, method, None):
@@ -99,16 +108,18 @@ class Discrete(Distribution):
     below, above = shares(method, q)
     searched = domain.usable & (below > 0) & (above > 0)
     lowest, highest = self.support(*shapes)
-    reaches = self._reaches(method, jnp.where(searched, q, .5), shapes)
+    q = where(searched, q, .5)
     first = lowest + lax.full_like(below, 0)
     if isinstance(highest, float) and highest == lowest + 1:  # Two outcomes need no loop.
-      k = jnp.where(reaches(first), first, highest)
+      tail = self._formula("cdf" if method == "ppf" else "sf", first, *shapes)
+      k = where(q <= tail if method == "ppf" else q >= tail, first, highest)
     else:
-      k = roots.first_integer(reaches, first, jnp.where(searched, highest, first))
-    k = jnp.where(searched, k, domain.upper)
+      k = roots.first_integer(self._reaches(method, q, shapes), first,
+                              where(searched, highest, first))
+    k = where(searched, k, domain.upper)
     if collapse:
-      k = jnp.where(collapse.where & domain.valid & (domain.lower < np.inf), collapse.point, k)
-    k = jnp.where(below == 0, domain.lower - 1, jnp.where(above == 0, domain.upper, k))
+      k = where(collapse.where & domain.valid & (domain.lower < np.inf), collapse.point, k)
+    k = where(below == 0, domain.lower - 1, where(above == 0, domain.upper, k))
     defined = domain.valid & (below >= 0) & (above >= 0)
     return nan_where(~defined, lax.stop_gradient(k) + loc)
 
@@ -119,12 +130,12 @@ class Discrete(Distribution):
     """
     below, above = shares(method, q)
     by_cdf, eps = below < above, epsilon(q)
-    rounding = jnp.where(q > .5, eps / 4, 0)  # Of a q near 1.
-    log_share = lax.log(jnp.where(by_cdf, below - rounding, above + rounding))
+    rounding = where(q > .5, eps / 4, 0)  # Of a q near 1.
+    log_share = lax.log(where(by_cdf, below - rounding, above + rounding))
     slack = 8 * eps * (1 - log_share)
 
     def reaches(k: Array) -> Array:
       logcdf, logsf = self.log_tails(k, *shapes)
-      return jnp.where(by_cdf, logcdf >= log_share - slack, logsf <= log_share + slack)
+      return where(by_cdf, logcdf >= log_share - slack, logsf <= log_share + slack)
 
     return reaches

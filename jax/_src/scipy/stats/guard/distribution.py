@@ -8,13 +8,14 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from jax._src import api, lax, traceback_util
+from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import largest
-from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
+from jax._src.scipy.kernels.pointwise import Formula, public
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -38,8 +39,8 @@ _CONVENTIONS = (
 class Admitted(NamedTuple):
   """Shape parameters that are safe for a formula, and the true support."""
   shapes: Sequence[Array]
-  valid: Array
-  usable: Array  # The shapes are the caller's, and no stand-ins.
+  valid: Any
+  usable: Any  # The shapes are the caller's, and no stand-ins.
   lower: End
   upper: End
 
@@ -51,7 +52,7 @@ class Distribution(abc.ABC):
   name: str
   cdf: Formula | None = None  # By default, the exponential of the logarithm.
   sf: Formula | None = None
-  valid: Callable[..., ArrayLike] = lambda: True  # False for NaN.
+  valid: Callable[..., Any] = lambda: True  # False for NaN.
   support: Callable[..., tuple[End, End]] = lambda *shapes: (-np.inf, np.inf)
   # Where an infinite shape has moved all the mass to one point, and that point.
   limit: Callable[..., tuple[Array, ArrayLike]] | None = None
@@ -73,30 +74,30 @@ class Distribution(abc.ABC):
   def guarded(self, method: str, *args: Array) -> Array:
     """One method, for any real arguments."""
 
+  def differentiable(self, method: str, guarded: Formula) -> Formula:
+    """`guarded`, with a derivative rule if it needs one."""
+    return guarded
+
   def admit(self, shapes: Sequence[Array], unless: ArrayLike = False) -> Admitted:
     """Parameters keep their own shapes, so that a scalar's lgamma is taken once."""
-    valid = jnp.asarray(self.valid(*shapes))
+    valid = self.valid(*shapes)
     lower, upper = self.support(*shapes)
-    usable = valid & jnp.logical_not(unless)
+    usable = valid if unless is False else valid & jnp.logical_not(unless)
     if self.limit:
       reached, point = self.limit(*shapes)
       at = jnp.asarray(point, shapes[0].dtype)
-      lower, upper = jnp.where(reached, at, lower), jnp.where(reached, at, upper)
+      lower, upper = where(reached, at, lower), where(reached, at, upper)
       usable &= ~reached
-    safe = [jnp.where(usable, shape, stand_in)
+    safe = [where(usable, shape, stand_in)
             for shape, stand_in in zip(shapes, self.stand_in, strict=True)]
     return Admitted(safe, valid, usable, lower, upper)
 
 
 @functools.cache
 def _compiled(distribution: Distribution, method: str) -> Formula:
-  @api.jit
-  def guarded(*args: Array) -> Array:
-    return distribution.guarded(method, *args)
-
-  # A quantile's slopes follow from its value, which forward mode would solve for anew.
+  guarded = functools.partial(distribution.guarded, method)
   # Closed forms take a complex step, as in stock. The others raise in a real-only primitive.
-  formula = guarded if method in QUANTILES else pointwise(guarded)
+  formula = distribution.differentiable(method, guarded)
   return public(f"{distribution.name}.{method}", formula, on_complex=guarded,
                 strong=method in distribution.strong)
 
@@ -106,12 +107,14 @@ def beyond(method: str, z: Array, upper: End) -> Array:
   never, always = (-np.inf, 0.) if method.startswith("log") else (0., 1.)
   result = lax.full_like(z, always if method.endswith("sf") else never)
   if method.endswith(("cdf", "sf")):
-    result = jnp.where(z >= upper, never if method.endswith("sf") else always, result)
-  return jnp.where(jnp.isnan(z), lax.stop_gradient(z), result)
+    result = where(z >= upper, never if method.endswith("sf") else always, result)
+  return where(jnp.isnan(z), lax.stop_gradient(z), result)
 
 
-def finite(end: End, like: Array) -> Array:
+def finite(end: End, like: Array) -> End:
   """`end`, or for an infinite one the last float before it."""
+  if isinstance(end, float):
+    return min(max(end, -largest(like)), largest(like))
   return jnp.clip(jnp.asarray(end, like.dtype).real, -largest(like), largest(like))
 
 
