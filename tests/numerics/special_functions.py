@@ -102,7 +102,10 @@ ROWS = [
     special("gammasgn", lambda x: mp.sign(mp.gamma(x)), each(-1.5, 2.5), each(0, -1, *ODD)),
     special("beta", mp.beta, [(.75, 3), (-1.5, 2.25), (-2.25, .25)],
             [(inf, 2), (nan, 1), *grid((0, -1, -3, 2, -1.5), (0, 1, 3, -2, .5))], [(1e6, 2.5)]),
-    special("zeta", mp.zeta, [(2.5, .75), (3, 40)], grid((2, 3, 2.5, 1), (-100.25, -5.75, -3, 2))),
+    special("zeta", mp.zeta, [(2.5, .75), (3, 40)], grid((2, 3, 2.5, 1, 30, 4e5), (1, 2))),
+    # Below 0 it is real only for a whole exponent, and so has no slope in that.
+    special("zeta[negative]", mp.zeta, [(2, -5.75), (3, -100.25)],
+            grid((2, 3, 2.5, 1), (-100.25, -5.75, -3)), fixed=(0,)),
     special("i0e", lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), each(.75, -31, 40), each(0, *ODD)),
     special("i1e", lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), each(.75, -31, 40), each(0, *ODD)),
     special("betaln", log_beta, [(.75, 3), (14, 11.5)], [(inf, 2), (0, 1), (nan, 1)], [(1e9, 3)],

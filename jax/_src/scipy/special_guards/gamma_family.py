@@ -11,11 +11,9 @@ import math
 import numpy as np
 from jax._src import api, config, dtypes, lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.lax.alike import sharded_alike
-from jax._src.numpy.util import ensure_arraylike, promote_args_inexact
 from jax._src.scipy import special
 from jax._src.scipy.kernels import stirling
-from jax._src.scipy.kernels.elementary import LOG_2PI, by_precision, exp
+from jax._src.scipy.kernels.elementary import LOG_2PI, at_most, by_precision, exp
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise, public, with_value
 from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import Redefinable, compiled_with_slope, in_place_of
@@ -23,6 +21,8 @@ from jax._src.scipy.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
+
+_LARGE_EXPONENT = 4000
 
 
 def _is_pole(x: Array) -> Array:
@@ -33,65 +33,69 @@ def guard_gammasgn(stock: Formula) -> Formula:
   return api.jit(in_place_of(stock, lambda x: stock(where(x == np.inf, 1, x)), strong=True))
 
 
-def _reflected(f: Formula, power: Array, x: Array) -> Array:
-  """f(power, x), a multiple of the sum of (x + k) ** -power over k >= 0, for a whole power.
+def _far_zeta(s: Array, q: Array) -> Array:
+  """zeta(s, q) for q > 5, by the Euler-Maclaurin formula. The error is small beside 1."""
+  total, term = q / (s - 1) + .5, s / (2 * q)
+  for k, bernoulli in enumerate(stirling.BERNOULLI[:by_precision(q, 3, 8)], start=1):
+    total += bernoulli * term
+    term *= (s + (2 * k - 1)) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2)) * lax.square(1 / q)
+  return total * lax.exp(-s * lax.log(q))
 
-  XLA's sum is wrong below about -8. There its negative terms are mirrored.
+
+def _hurwitz(s: Array, q: Array) -> Array:
+  """The sum of (q + k) ** -s over k >= 0.
+
+  XLA's is wrong for q below about -8, so there the negative terms are mirrored. And its
+  correction terms overflow for a large s, where only the first term counts.
   """
-  def add_term(i: Array, total: Array) -> Array:
-    """f(part) + sign * (f(1 - part) - f(1 - x)), with the last term first."""
-    far = (x < -4) & (x != lax.floor(x)) & (power > 1) & (power == lax.floor(power))
-    low = where(far, x, -.5)
-    part, last = low - lax.floor(low), i == 2
-    # XLA would hoist what depends on a constant power, and compile each piece apart.
-    term = f(where(last | far, power, 2),
-             where(last, where(far, part, x), 1 - where(i == 0, low, part)))
-    is_even = where(far, power, 0) % 2 == 0
-    return where(last | far, term, 0) + where(last & is_even, total, -total)
-
-  # So f is compiled once, and runs once unless some x is far.
-  first = where((x < -4).any(), np.int32(0), np.int32(2))
-  return lax.fori_loop(first, np.int32(3), add_term, lax.full_like(x + power, 0))
+  pole = (s >= 1) & _is_pole(q) & (q > -np.inf)
+  large = s > _LARGE_EXPONENT
+  # For a negative q such a sum overflows, with a sign that the parity decides.
+  power = where(large, _LARGE_EXPONENT + at_most(s, 1e30) % 2, s)
+  whole = (s > 1) & (s == lax.floor(s))
+  far, whole_power = whole & (q < -4) & (q != lax.floor(q)), where(whole, power, 2)
+  low = where(far, q, -4.5)
+  part = low - lax.floor(low)
+  mirrored = lax.zeta(whole_power, 1 - part) - _far_zeta(at_most(whole_power, 100), 1 - low)
+  value = lax.zeta(power, where(far, part, where(pole, 1, q)))
+  value += where(far, where(whole_power % 2 == 0, mirrored, -mirrored), 0)
+  first = large & (q > 0)
+  first_term = lax.exp(-at_most(s, 1e30) * lax.log(where(first, q, 1)))
+  return where(pole, np.inf, where(first, first_term, value))
 
 
 def guard_polygamma(stock: Formula) -> Formula:
-  def value(order: Array, x: Array) -> Array:
-    pole = (order > 0) & _is_pole(x) & (x > -np.inf)
-    infinity = where(order % 2 == 1, np.inf, -np.inf)
-    values = _reflected(lambda power, x: lax.polygamma(power - 1, x), order + 1, where(pole, 1, x))
-    return where(pole, infinity, values)
+  def value(n: Array, x: Array) -> Array:
+    order = where(n == 0, 1, n)
+    size = lax.exp(lax.lgamma(order + 1)) * _hurwitz(order + 1, where(n == 0, 1, x))
+    return where(n == 0, lax.digamma(where(n == 0, x, 1)), where(n % 2 == 1, size, -size))
 
-  formula: Formula = pointwise(value, None, lambda _, order, x: formula(order + 1, x))
-
-  @api.jit
-  def compiled(n: ArrayLike, x: ArrayLike) -> Array:
-    order, x = sharded_alike(*promote_args_inexact("polygamma", n, x))
-    if not dtypes.issubdtype(dtypes.dtype(n), np.integer) or x.dtype.kind == "c":
-      return stock(n, x)  # Raises.
-    return formula(order, x)
+  formula: Formula = pointwise(value, None, lambda _, n, x: formula(n + 1, x))
+  compiled = public("polygamma", formula)
 
   @functools.wraps(stock)
   def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
+    if not dtypes.issubdtype(lax.dtype(n), np.integer):
+      return stock(n, x)  # Raises.
     with config.numpy_dtype_promotion("standard"):  # n must be an integer, and x cannot be.
-      return compiled(*ensure_arraylike("polygamma", n, x))
+      return compiled(n, x)
 
   return polygamma
 
 
 def guard_zeta(stock: Formula) -> Formula:
-  def hurwitz(s: Array, q: Array) -> Array:
-    pole = (s >= 1) & _is_pole(q) & (q > -np.inf)
-    # XLA's correction terms overflow for a large s, where only the first term counts.
-    first = (q > 0) & (s > 50 * jnp.minimum(q + 1, 25))
-    value = _reflected(stock, where(first, 2, s), where(pole, 1, q))
-    return where(pole, np.inf, where(first, where(first, q, 1) ** -where(first, s, 2), value))
+  def in_exponent(answer: Array, s: Array, q: Array) -> Array:
+    large = s > _LARGE_EXPONENT
+    slope = derivative(stock, 0)(*jnp.broadcast_arrays(where(large, 2, s), q))
+    return where(large, -answer * lax.log(q), slope)
 
   # The slope in s is NaN for a negative q, so it must stay out of the slope in q.
-  formula: Formula = api.jit(pointwise(hurwitz, None, lambda _, s, q: -s * formula(s + 1, q)))
+  formula: Formula = pointwise(_hurwitz, in_exponent, lambda _, s, q: -s * formula(s + 1, q))
+  compiled = public("zeta", formula)
 
   @functools.wraps(stock, updated=())
   def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
-    return stock(x) if q is None else formula(*sharded_alike(*promote_args_inexact("zeta", x, q)))
+    return stock(x) if q is None else compiled(x, q)
 
   return Redefinable(zeta)
 
