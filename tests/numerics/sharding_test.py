@@ -35,9 +35,12 @@ def test_where_sums_the_gradient_of_a_replicated_operand():
   assert_close(got, np.where(x > 1.5, 0, x))
 
 
+def is_quick(row):
+  return not row.slow and (row.name.startswith(QUICK) or row.name.endswith(("logpdf", "logpmf")))
+
+
 @pytest.mark.parametrize("row", [
-    pytest.param(row, id=row.name, marks=() if not row.slow and (
-        row.name.startswith(QUICK) or row.name.endswith(("logpdf", "logpmf"))) else pytest.mark.sweep)
+    pytest.param(row, id=row.name, marks=() if is_quick(row) else pytest.mark.sweep)
     for row in ROWS if not row.name.startswith(("special.logsumexp", "nn.log_softmax"))])
 def test_one_sharded_operand(row):
   point = single(row.ordinary[:1])[0]

@@ -66,6 +66,12 @@ def box_cox(log_x, power):
   return log_x * mp.hyp1f1(1, 2, power * log_x)
 
 
+def hurwitz(s, q):
+  """mpmath's own drops the negative terms."""
+  count = int(mp.ceil(-q))
+  return mp.fsum((q + k) ** -s for k in range(count)) + mp.zeta(s, q + count)
+
+
 def poisson_entropy(mu):
   logs = (k * mp.log(mu) - mu - mp.loggamma(k + 1) for k in range(int(2 * mu) + 90))
   return -sum(mp.exp(log) * log for log in logs)
@@ -104,7 +110,7 @@ ROWS = [
             [(inf, 2), (nan, 1), *grid((0, -1, -3, 2, -1.5), (0, 1, 3, -2, .5))], [(1e6, 2.5)]),
     special("zeta", mp.zeta, [(2.5, .75), (3, 40)], grid((2, 3, 2.5, 1, 30, 4e5), (1, 2))),
     # Below 0 it is real only for a whole exponent, and so has no slope in that.
-    special("zeta[negative]", mp.zeta, [(2, -5.75), (3, -100.25)],
+    special("zeta[negative]", hurwitz, [(2, -5.75), (3, -100.25)],
             grid((2, 3, 2.5, 1), (-100.25, -5.75, -3)), fixed=(0,)),
     special("i0e", lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), each(.75, -31, 40), each(0, *ODD)),
     special("i1e", lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), each(.75, -31, 40), each(0, *ODD)),

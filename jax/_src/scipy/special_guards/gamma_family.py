@@ -22,7 +22,7 @@ from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-_LARGE_EXPONENT = 4000
+_LARGE_EXPONENT = 1000
 
 
 def _is_pole(x: Array) -> Array:
@@ -35,6 +35,7 @@ def guard_gammasgn(stock: Formula) -> Formula:
 
 def _far_zeta(s: Array, q: Array) -> Array:
   """zeta(s, q) for q > 5, by the Euler-Maclaurin formula. The error is small beside 1."""
+  s = at_most(s, 100)  # Beyond, the result is negligible and the series would overflow.
   total, term = q / (s - 1) + .5, s / (2 * q)
   for k, bernoulli in enumerate(stirling.BERNOULLI[:by_precision(q, 3, 8)], start=1):
     total += bernoulli * term
@@ -56,7 +57,9 @@ def _hurwitz(s: Array, q: Array) -> Array:
   far, whole_power = whole & (q < -4) & (q != lax.floor(q)), where(whole, power, 2)
   low = where(far, q, -4.5)
   part = low - lax.floor(low)
-  mirrored = lax.zeta(whole_power, 1 - part) - _far_zeta(at_most(whole_power, 100), 1 - low)
+  mirrored = _far_zeta(whole_power, 6 - part) - _far_zeta(whole_power, 1 - low)
+  for k in range(5, 0, -1):
+    mirrored += lax.exp(-whole_power * lax.log(k - part))
   value = lax.zeta(power, where(far, part, where(pole, 1, q)))
   value += where(far, where(whole_power % 2 == 0, mirrored, -mirrored), 0)
   first = large & (q > 0)
