@@ -71,3 +71,21 @@ def test_conflicting_options_are_named(options):
 def test_64_bit_results_are_still_refused():
   with pytest.raises(ValueError, match="64-bit"):
     jax.pure_callback(np.sin, jax.ShapeDtypeStruct((), np.float64), 1., vectorized=True)
+
+
+@pytest.mark.parametrize("host, name, value", [
+    (np.sin, "vectorized", 1),
+    (np.sin, "vectorized", None),
+    (lambda x: x, "vectorized", "false"),
+    (_catch_all, "vectorized", "false"),
+    (np.sin, "signature", ["()", "()"]),
+    (lambda x: x, "signature", True),
+])
+def test_value_that_is_neither_option_nor_operand_is_refused(host, name, value):
+  with pytest.raises(TypeError, match=f"{name} must be"):
+    jax.eval_shape(lambda: jax.pure_callback(host, floats(), 1., **{name: value}))
+
+
+def test_numpy_bool_is_an_option_if_the_callback_cannot_take_it():
+  f = lambda x: jax.pure_callback(np.sin, floats(), x, vectorized=np.True_)
+  assert_close(vmap(f)(data(3)), np.sin(data(3)))

@@ -40,9 +40,38 @@ def test_keyword_operands_are_passed_whole_and_cannot_be_mapped():
     vmap(f)(x, nodes=data(5, 2))
 
 
+@pytest.mark.parametrize("left", [(3,), (3, 3), (2, 3, 3)])
+@pytest.mark.parametrize("right", [(3,), (3, 3), (2, 3, 3)])
+def test_optional_dimensions_of_matmul(left, right):
+  # With equal sizes, a batch axis that is taken for a core axis raises no error.
+  a, b = data(3, *left), data(3, *right, seed=1)
+  f, _ = recording(np.matmul, floats(*(a[0] @ b[0]).shape), signature=np.matmul.signature)
+  table = np.array([[x @ y for y in b] for x in a])
+  assert_close(f(a[0], b[0]), table[0, 0])
+  assert_close(vmap(f)(a, b), table[range(3), range(3)])
+  assert_close(vmap(f, (None, -1))(a[0], np.moveaxis(b, 0, -1)), table[0])
+  assert_close(vmap(vmap(f, (None, 0)), (0, None))(a, b), table)
+
+
+def test_absent_dimension_has_size_one_under_vmap_only():
+  f, calls = recording(np.matmul, floats(2), signature=" ( n? , 3 ),\t(3, m?) -> (n?, m?) ")
+  f(data(2, 3), data(3))
+  vmap(f, (None, 0))(data(2, 3), data(5, 3))
+  assert calls == [[(2, 3), (3,)], [(1, 2, 3), (5, 3, 1)]]
+
+
+def test_signature_without_positional_operands():
+  f, _ = recording(lambda: np.ones(2, "f4"), floats(2), signature="->(2)")
+  assert_close(f(), np.ones(2))
+
+
 @pytest.mark.parametrize("signature, result, message", [
     ("(n,k),(k)", (2,), "not a valid signature"),
-    ("(n?,k),(k)->(n?)", (2,), "not a valid signature"),
+    ("(n??,k),(k)->(n)", (2,), "not a valid signature"),
+    ("(n k),(k)->(n)", (2,), "not a valid signature"),
+    ("(n?,k),(k)->(n)", (2,), "'n' is optional in one place"),
+    ("(n?,k),(k)->(n?)", (), "too few axes"),
+    ("(4?,k),(k)->(4?)", (2,), "has size 4, but 2"),
     ("(n,k)->(n)", (2,), "describes 1, but the call has 2 operands"),
     ("(n,k),(k)->(n),()", (2,), "describes 2, but the call has 1 result"),
     ("(n,k),(k,m)->(n)", (2,), r"shape \(3,\) has too few axes"),

@@ -6,6 +6,6 @@ Under vmap the host is called once, with operands that NumPy can broadcast:
                 vectorized=True)
   jax.vmap(add)(ones((5, 2, 3)), ones((5, 3)))  # np.add sees (5, 2, 3), (5, 1, 3)
 
-`options` reads the keywords, `layout` works out which axes broadcast, and
-`rules` carries that through `pure_callback_p`.
+`options` reads the keywords, `signatures` parses one of them, `layout` works out which
+axes broadcast, and `rules` carries that through `pure_callback_p`.
 """

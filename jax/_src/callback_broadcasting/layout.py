@@ -10,10 +10,13 @@ import dataclasses
 from collections.abc import Sequence
 
 from jax._src import core, traceback_util
+from jax._src.callback_broadcasting import signatures
+from jax._src.callback_broadcasting.signatures import Dims
 
 traceback_util.register_exclusion(__file__)
 
 Shapes = Sequence[core.Shape]
+Axes = tuple[int, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Layout:
   batch_rank: int = 0
   # The operand and result shapes, if they leave open how the operands align.
   ambiguous: tuple[Shapes, Shapes] | None = dataclasses.field(default=None, repr=False)
+  # For each operand and each result, where the optional dimensions that it lacks would be,
+  # counted from the end. `core_ranks` includes them.
+  absent: tuple[tuple[Axes, ...], tuple[Axes, ...]] | None = None
 
 
 def infer(operands: Shapes, results: Shapes) -> Layout:
@@ -41,34 +47,40 @@ def infer(operands: Shapes, results: Shapes) -> Layout:
 def from_signature(signature: str, positional: Shapes, num_keywords: int,
                    results: Shapes) -> Layout:
   """The layout for `signature=`, which must agree with the shapes."""
-  # Imported late: jax.numpy does not exist yet when callbacks are defined.
-  from jax._src.numpy.vectorize import _parse_gufunc_signature
-
   def mismatch(problem: str) -> ValueError:
     return ValueError(f"pure_callback with signature={signature!r}: {problem}.")
 
   try:
-    operand_dims, result_dims = _parse_gufunc_signature("".join(signature.split()))
-  except ValueError:
-    raise mismatch("not a valid signature. Name the core dimensions of each "
-                   "operand and result, as in '(n,k),(k)->(n)'") from None
+    operand_dims, result_dims = signatures.parse(signature)
+  except ValueError as error:
+    raise mismatch(str(error)) from None
 
   sizes: dict[str, core.DimSize] = {}
+  absent: set[str] = set()
 
-  def loop_shapes(noun: str, dims: Sequence[Sequence[str]], shapes: Shapes) -> Shapes:
+  def present(dims: Dims) -> Dims:
+    return tuple(dim for dim in dims if dim not in absent)
+
+  def loop_shapes(noun: str, dims: Sequence[Dims], shapes: Shapes, loop_rank: int = 0) -> Shapes:
     if len(dims) != len(shapes):
       raise mismatch(
           f"it describes {len(dims)}, but the call has {len(shapes)} "
           f"{noun}{'' if len(shapes) == 1 else 's'}. Each leaf of a pytree counts, "
           "and keyword operands do not")
-    loops = []
+    # As in NumPy, an array with too few axes gives up optional dimensions from the left.
     for names, shape in zip(dims, shapes):
+      for name in filter(signatures.is_optional, names):
+        if name not in sizes and len(shape) < loop_rank + len(present(names)):
+          absent.add(name)
+    loops = []
+    for names, shape in zip(map(present, dims), shapes):
       split = len(shape) - len(names)
       if split < 0:
         raise mismatch(f"the {noun} of shape {shape} has too few axes for the core "
                        f"dimensions ({','.join(names)})")
       for name, size in zip(names, shape[split:]):
-        known = sizes.setdefault(name, int(name) if name.isdecimal() else size)
+        fixed = signatures.fixed_size(name)
+        known = sizes.setdefault(name, size if fixed is None else fixed)
         if not core.definitely_equal(known, size):
           raise mismatch(f"dimension {name!r} has size {known}, but {size} in the "
                          f"{noun} of shape {shape}. Core dimensions do not broadcast")
@@ -76,19 +88,25 @@ def from_signature(signature: str, positional: Shapes, num_keywords: int,
     return loops
 
   operand_loops = loop_shapes("operand", operand_dims, positional)
-  result_loops = loop_shapes("result", result_dims, results)
   if (loop := _broadcast(operand_loops)) is None:
     raise mismatch(f"the operands' loop dimensions {operand_loops} do not broadcast")
+  result_loops = loop_shapes("result", result_dims, results, len(loop))
   for shape, result_loop in zip(results, result_loops):
     if not core.definitely_equal_shape(result_loop, loop):
       raise mismatch(
           f"the result of shape {shape} has loop dimensions {result_loop}, but the "
           f"operands' broadcast to {loop}. Correct result_shape_dtypes")
-  return Layout((*map(len, operand_dims), *[None] * num_keywords), len(loop))
+
+  def gaps(dims: Sequence[Dims]) -> tuple[Axes, ...]:
+    return tuple(tuple(i - len(names) for i, name in enumerate(names) if name in absent)
+                 for names in dims)
+
+  return Layout((*map(len, operand_dims), *[None] * num_keywords), len(loop), absent=(
+      gaps([*operand_dims, *[()] * num_keywords]), gaps(result_dims)) if absent else None)
 
 
 def _broadcast(shapes: Shapes) -> core.Shape | None:
-  from jax._src.lax import lax  # Imported late, as above.
+  from jax._src.lax import lax  # Not importable yet when callbacks are defined.
 
   try:
     return lax.broadcast_shapes((), *map(tuple, shapes))

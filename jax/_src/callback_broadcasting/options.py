@@ -30,12 +30,15 @@ whole batch, with operands that broadcast like those of a NumPy ufunc:
   ``(5, 2, 3)`` and ``(5, 1, 3)``. ``vectorized=False`` is
   ``vmap_method="sequential"``.
 * ``signature="(n,k),(k)->(n)"`` names the core dimensions of each positional
-  operand and each result. The other axes broadcast.
+  operand and each result. The other axes broadcast. As in NumPy, a dimension may
+  be a fixed size, or be optional, as in ``np.matmul.signature``. Under ``vmap``, an
+  optional dimension that is absent arrives with size 1.
 
 Results vary under :func:`~jax.shard_map` when an operand does.
 ``vectorized`` is passed on to ``callback`` like any other keyword if it is not a
 Python bool, if ``callback`` has a parameter of that name, or if it takes
 ``**kwargs`` and ``vmap_method`` is given. So is a ``signature`` that is not a string.
+If ``callback`` cannot take such a value, it is refused.
 """
 
 
@@ -74,12 +77,17 @@ def _pop_options(callback: Callable[..., Any], vmap_method: str | None,
                  kwargs: dict[str, Any]) -> tuple[bool | None, str | None]:
   """Takes `vectorized` and `signature` out of `kwargs`, where they are options."""
   vectorized = signature = None
-  if isinstance(kwargs.get("signature"), str):
+  if "signature" in kwargs and (isinstance(kwargs["signature"], str)
+                                or not _may_take(callback, "signature")):
     signature = kwargs.pop("signature")
-  if isinstance(kwargs.get("vectorized"), bool) and not (
-      _names_vectorized(callback)
-      or (vmap_method is not None and _may_take_any_keyword(callback))):
-    vectorized = kwargs.pop("vectorized")
+    if not isinstance(signature, str | None):
+      raise TypeError("pure_callback's signature must be a string such as '(n,k),(k)->(n)', "
+                      f"but got {signature!r}.")
+  if "vectorized" in kwargs and not _is_for_callback(kwargs["vectorized"], callback, vmap_method):
+    if not isinstance(given := kwargs.pop("vectorized"), (bool, np.bool_)):
+      raise TypeError(f"pure_callback's vectorized must be True or False, but got {given!r}. To "
+                      "pass it on as an operand, give the callback a parameter of that name.")
+    vectorized = bool(given)
 
   if vmap_method is not None and (vectorized, signature) != (None, None):
     option = "vectorized" if signature is None else "signature"
@@ -93,18 +101,26 @@ def _pop_options(callback: Callable[..., Any], vmap_method: str | None,
   return vectorized, signature
 
 
-def _names_vectorized(callback: Callable[..., Any]) -> bool:
-  # A decorator may take the keyword itself, or pass it to the function it wraps.
-  return any(p.name == "vectorized" and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
-             for follow_wrapped in (False, True)
-             for p in _parameters(callback, follow_wrapped) or ())
+def _is_for_callback(vectorized: Any, callback: Callable[..., Any],
+                     vmap_method: str | None) -> bool:
+  if isinstance(vectorized, bool) and vmap_method is None:
+    return _names(callback, "vectorized")
+  return not isinstance(vectorized, str) and _may_take(callback, "vectorized")
 
 
-def _may_take_any_keyword(callback: Callable[..., Any]) -> bool:
-  if isinstance(callback, np.ufunc):  # Older NumPy gives these no signature.
+def _may_take(callback: Callable[..., Any], keyword: str) -> bool:
+  if isinstance(callback, np.ufunc):  # Its own `signature` takes no array.
     return False
   parameters = _parameters(callback, follow_wrapped=False)
-  return parameters is None or any(p.kind is p.VAR_KEYWORD for p in parameters)
+  return (parameters is None or any(p.kind is p.VAR_KEYWORD for p in parameters)
+          or _names(callback, keyword))
+
+
+def _names(callback: Callable[..., Any], keyword: str) -> bool:
+  # A decorator may take the keyword itself, or pass it to the function it wraps.
+  return any(p.name == keyword and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+             for follow_wrapped in (False, True)
+             for p in _parameters(callback, follow_wrapped) or ())
 
 
 def _parameters(callback: Callable[..., Any],

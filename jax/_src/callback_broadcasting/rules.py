@@ -90,12 +90,38 @@ def _add_batch_axis(x: Array, dim: int | None, rank: int) -> Array:
   return lax.expand_dims(batching.moveaxis(x, dim, 0), range(1, 1 + rank - x.ndim))
 
 
+def _with_all_dimensions(axis_data: batching.AxisData, operands: Sequence[Array],
+                         dims: Sequence[int | None], *, vmap_method: Layout,
+                         result_avals: Sequence[core.ShapedArray], **params: Any
+                         ) -> tuple[Sequence[Array], Sequence[int | None]]:
+  """Gives absent dimensions size 1, or the host would take a batch axis for one of them."""
+  from jax._src.lax import lax  # Not importable yet when callbacks are defined.
+
+  assert vmap_method.absent is not None
+  in_operands, in_results = vmap_method.absent
+  operands = [lax.expand_dims(x if dim is None else batching.moveaxis(x, dim, 0), axes)
+              for x, dim, axes in zip(operands, dims, in_operands)]
+
+  def expanded(aval: core.ShapedArray, axes: Sequence[int]) -> core.ShapedArray:
+    sizes = iter(aval.shape)
+    return core.ShapedArray(tuple(1 if i in axes else next(sizes)
+                                  for i in range(-aval.ndim - len(axes), 0)), aval.dtype)
+
+  results, result_dims = _batching_rule(
+      axis_data, operands, [None if dim is None else 0 for dim in dims],
+      vmap_method=dataclasses.replace(vmap_method, absent=None),
+      result_avals=tuple(map(expanded, result_avals, in_results)), **params)
+  return list(map(lax.squeeze, results, in_results)), result_dims
+
+
 def _batching_rule(axis_data: batching.AxisData, operands: Sequence[Array],
                    dims: Sequence[int | None], **params: Any
                    ) -> tuple[Sequence[Array], Sequence[int | None]]:
   layout = params["vmap_method"]
   if not isinstance(layout, Layout) or all(dim is None for dim in dims):
     return _stock_batching_rule(axis_data, operands, dims, **params)
+  if layout.absent:
+    return _with_all_dimensions(axis_data, operands, dims, **params)
   _check_alignment(layout, operands, dims)
 
   layout = dataclasses.replace(layout, batch_rank=layout.batch_rank + 1)
