@@ -38,12 +38,13 @@ def of_step(step: Step) -> Event:
 
 
 def _operands(step: Step) -> tuple[Any, ...]:
+  """Arrays are copied, so that a report neither holds nor follows the user's."""
   node = step.node
   if step.name in dependence.DECOMPOSITIONS or step.name == "triangular_solve":
     rank = node.inputs[-1 if step.name == "tridiagonal_solve" else 0].host.ndim - 2
-    return tuple(v.host[step.result.at[:rank]] for v in node.inputs)
+    return tuple(v.host[step.result.at[:rank]].copy() for v in node.inputs)
   if step.name == "gather" and not step.operands:
     offsets = node.params["dimension_numbers"].offset_dims
     index = node.inputs[1].host[tuple(i for d, i in enumerate(step.result.at) if d not in offsets)]
-    return node.inputs[0].host, np.squeeze(index)
+    return node.inputs[0].host.copy(), np.squeeze(index).copy()
   return tuple(x.item.item() for x in step.operands)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import enum
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -88,6 +89,24 @@ class Element(NamedTuple):
     return is_inexact(self.value.host) and bool(kind.holds(self.item))
 
 
+_nodes = contextvars.ContextVar[list["Node"]]("explain_nan_nodes")
+
+
+@contextlib.contextmanager
+def temporary() -> Iterator[None]:
+  """Takes apart the nodes made inside, whose cycles would keep arrays until a collection.
+
+  While its 32-bit copy of a NumPy array lives, JAX reads that, and misses any change.
+  """
+  token = _nodes.set([])
+  try:
+    yield
+  finally:
+    for node in _nodes.get():
+      vars(node).clear()
+    _nodes.reset(token)
+
+
 class Node:
   """One application of a primitive."""
 
@@ -101,6 +120,7 @@ class Node:
     self.open: Callable[[], Sequence[Value]] | None = None
     self.backward = _is_backward(source.name_stack)
     self.depth = 1 + max((v.depth for v in inputs), default=0) if self.backward else 0
+    _nodes.get().append(self)
 
   def bind(self, *operands: Any, **changes: Any) -> list[Any]:
     with self.context.manager, without_mesh():

@@ -29,7 +29,7 @@ def explain(fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
                     "grad or vmap. Pass it the transformed function, as in "
                     "explain_nan(jax.jit(f), x).")
   recorder = recording.Recorder()
-  with config.debug_nans(False), config.debug_infs(False):
+  with graph.temporary(), config.debug_nans(False), config.debug_infs(False):
     args = [_labelled(x, name, recorder) for x, name in zip(args, _names(fun, len(args)))]
     kwargs = {name: _labelled(x, name, recorder) for name, x in kwargs.items()}
     with (notes.taking(True), core.set_current_trace(recorder), source_info_util.reset_name_stack(),

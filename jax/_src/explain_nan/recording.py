@@ -10,7 +10,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jax._src import api, array, config, core, source_info_util, traceback_util, xla_bridge
+import numpy as np
+from jax._src import api, array, config, core, literals, source_info_util, traceback_util, xla_bridge
 from jax._src import linear_util as lu
 from jax._src.explain_nan import graph, notes, plain
 from jax._src.explain_nan.graph import Node, Value
@@ -46,6 +47,7 @@ class Recorder(core.Trace):
 
   def process_primitive(self, primitive: core.Primitive, args: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
+    args = list(map(_uncached, args))
     avals = [core.typeof(x) for x in args]
     if primitive.is_high(*avals, **params):
       return self._call(functools.partial(primitive.to_lojax, **params), *args)
@@ -101,6 +103,13 @@ class Recorder(core.Trace):
     with core.set_current_trace(self), api.disable_jit(False):
       leaves = api.jit(mapped)(*args)
     return trees[0].update(leaves)
+
+
+def _uncached(x: Any) -> Any:
+  """JAX reuses its conversion of a NumPy array while that lives, even if the array changes."""
+  if isinstance(x, literals.TypedNdArray):
+    return literals.TypedNdArray(np.asarray(x), x.aval)
+  return x
 
 
 def _contents(x: Any) -> Any:

@@ -241,7 +241,8 @@ def _term(result: Element, node: Node, masks: list[np.ndarray]) -> list[Element]
   def meet(side: int, only: dependence.Masks) -> Any:
     factors = [(only[0] if i == side else masks[i]).astype(node.inputs[i].host.dtype)
                for i in (0, 1)]
-    return np.asarray(node.bind(*factors, *(v.array for v in node.inputs[2:]))[0])[result.at] != 0
+    count = np.asarray(node.bind(*factors, *(v.array for v in node.inputs[2:]))[0])[result.at]
+    return not abs(count.item()) < 0.5  # A convolution by FFT gives no exact zero.
 
   masks, factors = list(masks), []
   if not all(mask.any() for mask in masks):
