@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from jax import lax
+from jax._src.strong_zeros import arithmetic
 
 from helpers import assert_close, data
 from strong_zeros.modes import strong
@@ -78,3 +79,16 @@ def test_empty_arrays():
   def loss(a):
     return (jnp.sqrt(a) @ jax.scipy.linalg.solve_triangular(a, a)).sum()
   assert strong(jax.grad(loss), jnp.ones((0, 0))).shape == (0, 0)
+
+
+def test_convolution_by_fft():
+  """As a GPU may choose, and then counts are not whole."""
+  class ByFFT:
+    def bind(self, x, y, **_):
+      size = len(x) + len(y) - 1
+      return jnp.fft.irfft(jnp.fft.rfft(x, size) * jnp.fft.rfft(y, size), size)
+
+  x, y = data(21), np.float32([1, 0, 0, 2, 3])
+  x[[3, 12]] = np.inf, np.nan
+  want = sum(np.pad(x * weight, (i, 4 - i)) for i, weight in enumerate(y) if weight)
+  assert_close(arithmetic.contraction(ByFFT(), jnp.asarray(x), jnp.asarray(y)), want, atol=1e-4)

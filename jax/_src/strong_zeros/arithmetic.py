@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from jax._src import core, dtypes, lax
 from jax._src import numpy as jnp
+from jax._src.lax import lax as lax_internal
 from jax._src.typing import Array
 
 
@@ -59,10 +60,14 @@ def contraction(primitive: core.Primitive, x: Array, y: Array, *rest: Array,
                 **params: Any) -> Array:
   """A sum of products, such as a matmul or a convolution."""
   out = primitive.bind(x, y, *rest, **params)
-  counting = params | dict(precision=None, preferred_element_type=np.dtype(np.float32))
+  # A GPU may convolve by FFT or Winograd's method, which give only nearly whole counts.
+  is_dot = primitive in (lax.dot_general_p, lax_internal.ragged_dot_general_p)
+  counting = params | dict(precision=None if is_dot else (lax.Precision.HIGHEST,) * 2,
+                           preferred_element_type=np.dtype(np.float32))
 
   def count(x: Array, y: Array) -> Array:
-    return primitive.bind(x.astype(np.float32), y.astype(np.float32), *rest, **counting)
+    terms = primitive.bind(x.astype(np.float32), y.astype(np.float32), *rest, **counting)
+    return terms if is_dot else lax.round(terms)
 
   def exact() -> Array:
     wild_x, wild_y = ~jnp.isfinite(x), ~jnp.isfinite(y)
