@@ -87,9 +87,10 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
   funs = [dataclasses.replace(branch, consts=[hoisted[id(x)] for x in branch.consts])
           .at(list(map(casts.of, args)), outputs, local) for branch in branches]
 
-  results, tree = tree_util.tree_flatten(stock(funs, args.unflatten()[0]))
-  return tree_util.tree_unflatten(tree, [
-      forwarded[i] if i in forwarded else casts.vary(y, varying) for i, y in enumerate(results)])
+  with fallback.marking(name if unsound and varying else None):
+    results, tree = tree_util.tree_flatten(stock(funs, args.unflatten()[0]))
+    return tree_util.tree_unflatten(tree, [
+        forwarded[i] if i in forwarded else casts.vary(y, varying) for i, y in enumerate(results)])
 
 
 def _forwarded(branches: Sequence[traced.Traced], args: list[Any]) -> dict[int, Any]:

@@ -75,8 +75,9 @@ def conforming_jvp(stock: Function) -> Function:
       xs, ts = tree_util.tree_leaves(primals), tree_util.tree_leaves(tangents)
       if (any(casts.of(x) != casts.of(t) and is_array(t) for x, t in zip(xs, ts))
           and fallback.use_sound_type("jvp")):
-        return _push(lambda ts: stock(fun, primals, ts, has_aux), list(map(core.typeof, xs)),
-                     tangents)
+        with fallback.marking("jvp"):
+          return _push(lambda ts: stock(fun, primals, ts, has_aux), list(map(core.typeof, xs)),
+                       tangents)
     return stock(fun, primals, tangents, has_aux)
   return _jvp
 

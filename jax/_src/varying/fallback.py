@@ -5,19 +5,33 @@
 Stock types that result as replicated, and the fork as varying, which `out_specs`
 then rejects. So a body that fails is traced again with stock's types. If that
 works, the program has exactly stock's meaning, and a warning says what to change.
+
+A body runs twice only if this call widened a type, and the error can be about types.
+A cached trace widens without running any Python, so the equations carry a mark.
 """
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import dataclasses
 import functools
 import os
+import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from jax._src import api_util, config, pickling, source_info_util, traceback_util
+from jax._src import (
+    api_util,
+    config,
+    core,
+    frameless,
+    pickling,
+    source_info_util,
+    traceback_util,
+    util,
+)
 
 source_info_util.register_exclusion(__file__)
 traceback_util.register_exclusion(__file__)
@@ -30,17 +44,30 @@ stock_types = config.State[bool](
 _Site = tuple[str, source_info_util.SourceInfo]  # An operation, and where it was called.
 
 
+@dataclasses.dataclass(frozen=True)
+class _Mark:
+  """In the name stack, which survives inlining and transformations. It prints as nothing."""
+  operation: str
+  name = ""
+
+  def wrap(self, stack: list[str]) -> None:
+    pass
+
+
 @dataclasses.dataclass
 class _Call:
   """Where the types of one call of a shard_map differ from stock's."""
   widened: list[_Site] = dataclasses.field(default_factory=list)
   unsummed: list[_Site] = dataclasses.field(default_factory=list)
+  # Those that the body has bound. They are searched for marks only if it matters.
+  jaxprs: list[core.Jaxpr] = dataclasses.field(default_factory=list)
+
+  def has_widened(self) -> bool:
+    while self.jaxprs and not self.widened:
+      self.widened += _marks_in(self.jaxprs.pop())
+    return bool(self.widened)
 
 _current_call = contextvars.ContextVar[_Call | None]("shard_map_call", default=None)
-
-# Until some type has differed from stock's, a second trace could only fail again.
-# This is not kept per call, because a cached jit would hide the difference.
-_types_have_differed = False
 
 _JAX_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
@@ -48,10 +75,9 @@ _JAX_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.s
 def use_sound_type(operation: str, *, drops_sum: bool = False) -> bool:
   """Call this before typing a result of `operation` as more varying than stock does.
 
+  If it agrees, make the casts under `marking(operation)`.
   `drops_sum` says that a gradient which stock sums will now stay on its device.
   """
-  global _types_have_differed
-  _types_have_differed = True
   if call := _current_call.get():
     site = operation, source_info_util.current()
     call.widened.append(site)
@@ -60,9 +86,51 @@ def use_sound_type(operation: str, *, drops_sum: bool = False) -> bool:
   return not stock_types.value
 
 
+def marking(operation: str | None) -> contextlib.AbstractContextManager[Any]:
+  """A context whose equations are known to widen a type, unless `operation` is None."""
+  if operation is None:
+    return contextlib.nullcontext()
+  marks: tuple[Any, ...] = (_Mark(operation),)
+  return source_info_util.set_name_stack(
+      source_info_util.current_name_stack() + source_info_util.NameStack(marks))
+
+
+def _marks(source: source_info_util.SourceInfo) -> Iterator[_Site]:
+  stack: tuple[Any, ...] = source.name_stack.stack
+  return ((entry.operation, source) for entry in stack if isinstance(entry, _Mark))
+
+
+@util.weakref_lru_cache
+def _marks_in(jaxpr: core.Jaxpr) -> list[_Site]:
+  """The first marks in `jaxpr`, at any depth."""
+  for eqn in jaxpr.eqns:
+    for sites in (list(_marks(eqn.source_info)),
+                  *map(_marks_in, core.jaxprs_in_params(eqn.params))):
+      if sites:
+        return sites
+  return []
+
+
+def watching_for_marks(stock: Callable[..., Any]) -> Callable[..., Any]:
+  """For the traces in which all the operations of a body end."""
+  def process_primitive(trace: core.Trace, primitive: core.Primitive, tracers: Any,
+                        params: dict[str, Any], /) -> Any:
+    if call := _current_call.get():
+      call.jaxprs += core.jaxprs_in_params(params)
+      if (stack := source_info_util.current_name_stack()).stack:  # A jaxpr may be inlined.
+        call.widened += _marks(source_info_util.SourceInfo(
+            source_info_util._source_info_context.context.traceback, stack))
+    return stock(trace, primitive, tracers, params)
+
+  def applies() -> bool:
+    call = _current_call.get()
+    return call is not None and not call.widened
+  return frameless.Switch(applies, process_primitive, stock)
+
+
 def has_widened() -> bool:
   """Whether the body being traced has, so far, a type that differs from stock's."""
-  return bool((call := _current_call.get()) and call.widened)
+  return bool((call := _current_call.get()) and call.has_widened())
 
 
 def warn(message: str) -> None:
@@ -82,10 +150,11 @@ def with_fallback(stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _run(f: Callable[..., Any], mapped: Callable[..., Any], *args: Any) -> Any:
+  call = _Call()
   try:
-    out, call = _record(mapped, args)
+    out = _record(call, mapped, args)
   except (TypeError, ValueError) as error:
-    if stock_types.value or not _types_have_differed:
+    if stock_types.value or not (_can_be_about_types(error) and call.has_widened()):
       raise
     return _run_with_stock_types(f, mapped, args, error)
   if call.unsummed and not stock_types.value:
@@ -97,19 +166,42 @@ def _run(f: Callable[..., Any], mapped: Callable[..., Any], *args: Any) -> Any:
   return out
 
 
-def _record(mapped: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, _Call]:
-  token = _current_call.set(call := _Call())
+def _record(call: _Call, mapped: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+  outer, token = _current_call.get(), _current_call.set(call)
   try:
-    return mapped(*args), call
+    out = mapped(*args)
   finally:
     _current_call.reset(token)
+  if outer:  # A nested shard_map may widen over the axes of the one around it.
+    outer.widened += call.widened
+    outer.jaxprs += call.jaxprs
+  return out
+
+
+# Code that uses none of these names cannot see which axes a value varies over.
+_TYPE_READERS = frozenset({"aval", "eval_shape", "filter_eval_shape", "get_aval",
+                           "manual_axis_type", "mat", "typeof", "vma"})
+# JAX's functions that refuse shapes and dtypes, which are the same with stock's types.
+_SHAPE_RULES = ("shape_rule", "dtype_rule", "broadcast_shapes", "check_arraylike")
+
+
+def _can_be_about_types(error: BaseException) -> bool:
+  """Judges by the function that raised `error`, or the error that it was raised from."""
+  if frames := [frame for frame, _ in traceback.walk_tb(error.__traceback__)]:
+    code = frames[-1].f_code
+    if (not code.co_name.endswith(_SHAPE_RULES) if code.co_filename.startswith(_JAX_FOLDER)
+        else _TYPE_READERS.intersection(code.co_names)):
+      return True
+  earlier = error.__context__
+  return isinstance(earlier, (TypeError, ValueError)) and _can_be_about_types(earlier)
 
 
 def _run_with_stock_types(f: Callable[..., Any], mapped: Callable[..., Any],
                           args: tuple[Any, ...], error: Exception) -> Any:
+  call = _Call()
   try:
     with stock_types(True):
-      out, call = _record(mapped, args)
+      out = _record(call, mapped, args)
   except (TypeError, ValueError):
     raise error from error.__cause__
   warn(f"shard_map of {api_util.fun_sourceinfo(f)} treats a value as replicated that "

@@ -113,14 +113,16 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     has_sums = bool(local & analysis.cotangent_sums(test.jaxpr, body.jaxpr))
     sound = [each | predicate if moves else each
              for each, moves in zip(axes, analysis.moving_carries(body.jaxpr))]
-    if (sound != axes or has_sums) and fallback.use_sound_type(
-        "while_loop", drops_sum=has_sums and not promoted):
+    widens = (sound != axes or has_sums) and fallback.use_sound_type(
+        "while_loop", drops_sum=has_sums and not promoted)
+    if widens:
       axes = settle(sound)
     else:
       local = casts.NO_AXES
 
     gained = _gained(carry, axes)
-    carry = carry.map2(axes, casts.vary)
+    with fallback.marking("while_loop" if widens else None):
+      carry = carry.map2(axes, casts.vary)
     if not (may_retrace and analysis.must_retrace(gained, test.jaxpr, body.jaxpr)):
       return test.at(axes, [], local), body.at(axes, axes, local), carry.unflatten()
 

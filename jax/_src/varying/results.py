@@ -23,7 +23,10 @@ def _like_operands(name: str, results: Any, operands: Any) -> Any:
     return results
   axes = casts.of_tree(operands)
   unsound = any(axes - casts.of(y) for y in tree_util.tree_leaves(results))
-  return casts.vary_tree(results, axes) if unsound and fallback.use_sound_type(name) else results
+  if not (unsound and fallback.use_sound_type(name)):
+    return results
+  with fallback.marking(name):
+    return casts.vary_tree(results, axes)
 
 
 def varying_callback(stock: Function) -> Function:
@@ -57,8 +60,9 @@ def varying_ldexp(stock: Function) -> Function:
   def wrap(stock: Function) -> Function:
     @functools.wraps(stock)
     def ldexp(x1: Any, x2: Any, /) -> Any:
-      if casts.automatic() and (casts.of(x2) <= casts.of(x1) or fallback.use_sound_type("ldexp")):
-        x1, x2 = casts.vary_tree((x1, x2), casts.of_tree((x1, x2)))
+      x1 = _like_operands("ldexp", x1, x2)
+      if casts.automatic() and casts.of(x2) <= casts.of(x1):
+        x2 = casts.vary(x2, casts.of(x1))
       return stock(x1, x2)
     return ldexp
   return inside_its_jit(wrap, stock)

@@ -38,7 +38,8 @@ def _promote_unknown(name: str, x: Any, *maps: Function) -> Any:
       if (len(axes) != len(leaves) or all(a <= casts.of(leaf) for a, leaf in zip(axes, leaves))
           or not fallback.use_sound_type(name)):
         break
-      promoted = list(map(casts.vary, leaves, axes))
+      with fallback.marking(name):
+        promoted = list(map(casts.vary, leaves, axes))
       if list(map(casts.of, promoted)) == list(map(casts.of, leaves)):
         break  # Unreduced values cannot be cast.
       leaves, x = promoted, tree_util.tree_unflatten(tree, promoted)
@@ -162,6 +163,7 @@ def promoting_odeint(stock: Function) -> Function:
       if axes and fallback.use_sound_type("odeint"):
         leaves, tree = tree_util.tree_flatten(point)
         func = _RetypedDynamics(func, tree, tuple(map(core.typeof, leaves)), axes)
-        y0, ts, args = casts.vary_tree((y0, ts, args), axes)
+        with fallback.marking("odeint"):
+          y0, ts, args = casts.vary_tree((y0, ts, args), axes)
     return stock(func, rtol, atol, mxstep, hmax, y0, ts, *args)
   return _odeint_wrapper
