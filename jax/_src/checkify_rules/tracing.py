@@ -11,7 +11,7 @@ import enum
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from jax._src import config, core, effects, pickling, traceback_util, util
@@ -58,11 +58,27 @@ def for_checks(enabled: Collection[Any]) -> Any:
   return checks(max(checks.value, level(enabled)))
 
 
+def _categories(errors: Any) -> frozenset[Any]:
+  """The union of the checks in `errors`, which may hold further collections."""
+  from jax._src import checkify  # It is loaded only by programs that use it.
+
+  if isinstance(errors, type) and issubclass(errors, checkify.JaxException):
+    return frozenset({errors})
+  if isinstance(errors, Iterable) and not (isinstance(errors, (str, bytes))
+                                           or getattr(errors, "shape", None) == ()):
+    return frozenset().union(*map(_categories, errors))
+  raise TypeError(f"checkify's `errors` must be a set of checks, but {errors!r} is no check. Use "
+                  "the sets of jax.experimental.checkify, as in "
+                  "`errors=checkify.nan_checks | checkify.user_checks`.")
+
+
 def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
   default = inspect.signature(stock).parameters["errors"].default
 
   @functools.wraps(stock)
   def checkify(f: Callable[..., Any], errors: Collection[Any] = default) -> Any:
+    errors = _categories(errors)
+
     def announced(*args: Any, **kwargs: Any) -> Any:
       with for_checks(errors):
         return f(*args, **kwargs)
