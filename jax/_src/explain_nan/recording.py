@@ -11,7 +11,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, array, config, core, literals, source_info_util, traceback_util, xla_bridge
+from jax._src import (
+  api,
+  array,
+  config,
+  core,
+  literals,
+  source_info_util,
+  traceback_util,
+  xla_bridge,
+)
 from jax._src import linear_util as lu
 from jax._src.explain_nan import graph, notes, plain
 from jax._src.explain_nan.graph import Node, Value
