@@ -3,8 +3,10 @@
   tracing, lanes          reshape the program while it is traced for checkify
   modes, lax_modes        remember that an index came with a `mode=`
   interpreter, replay     evaluate a jaxpr with checks: exactly, or screened and replayed
+  results, blame          test what is returned, and place a NaN that no exact check has seen
   flow, masks             what is known of each value, and where a NaN in it must surface
   errors, probes          combine error values, and test arrays
+  devices                 put the errors of several devices in program order
   nans, division, strict  rules for arithmetic
   indexing                rules for gathers, scatters, slices and refs
   safe                    the primitives that need no rule, and why

@@ -124,8 +124,10 @@ def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operand
 
   run = functools.partial(hlo_interpreter.pallas_call_hlo_interpret, **params)
   jaxpr = probes.trace_like(params["jaxpr"], run, list(map(core.typeof, operands)))
-  error, outs = interpreter.inline(ctx, error, checkify.user_checks.intersection(enabled), jaxpr,
-                                   operands)
+  # Not `inline`, which would take the results for checked.
+  inner, outs, _ = interpreter.evaluate(ctx.mode, checkify.user_checks.intersection(enabled), jaxpr,
+                                        operands)
+  error = errors.absorb(ctx, error, inner, checkify.get_traceback())
   return nans.check(ctx, error, enabled, "pallas_call", outs, unless_in=operands), outs
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core, flattree, traceback_util, tree_util, util
-from jax._src.checkify_rules import errors, flow, interpreter, probes
+from jax._src.checkify_rules import devices, errors, flow, interpreter, probes
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Context, Result
 from jax._src.lax import lax
@@ -48,7 +48,13 @@ def _cond_rule(ctx: Context, error: checkify.Error, enabled: Enabled, index: Any
       tuple(map(flow.common, zip(*(s.facts for s in summaries)))),
       functools.reduce(operator.or_, (s.untested for s in summaries)))
   results = conditionals.cond_p.bind(index, *operands, branches=new_branches, **params)
-  return interpreter.Checked(new_branches[0], type_, summary).finish(ctx, error, operands, results)
+
+  def was_computed(position: int) -> Any:
+    return probes.either(lax.eq(index, probes.scalar(index, i)) for i, each in enumerate(summaries)
+                         if each.untested & flow.output_bit(position))
+
+  return interpreter.Checked(new_branches[0], type_, summary).finish(
+      ctx, error, operands, results, was_computed=was_computed)
 
 checkify.error_checks[conditionals.cond_p] = _cond_rule
 
@@ -58,19 +64,30 @@ def _checked_step(ctx: Context, enabled: Enabled, step: core.Jaxpr, operands: Se
   """`carry` holds the positions of the inputs that the step's first outputs feed."""
   facts = list(map(ctx.flow.facts, operands))
   feeds = (*carry, *[None] * (len(step.outvars) - len(carry)))
-  # XLA can unroll a loop, and then sees a mask that an earlier step made.
-  masks = [facts[i] & flow.MASKS for i in carry]
+  # What holds at every step. XLA can unroll a loop, and then sees a mask of an earlier one.
+  lasting = flow.MASKS | flow.Facts.CLEAN
+  carried = [facts[i] & lasting for i in carry]
   while True:
-    facts[carry.start:carry.stop] = masks
+    facts[carry.start:carry.stop] = carried
     checked = interpreter.checked(step, ctx.mode, enabled, facts, feeds)
-    grown = [old | (new & flow.MASKS) for old, new in zip(masks, checked.summary.facts)]
-    if grown == masks:
+    after = [flow.common(pair) & lasting for pair in zip(carried, checked.summary.facts)]
+    if after == carried:
       break
-    masks = grown
+    carried = after
   out_facts = [known if feed is None else flow.common([known, ctx.flow.facts(operands[feed])])
                for known, feed in zip(checked.summary.facts, feeds)]
   return dataclasses.replace(checked, summary=dataclasses.replace(checked.summary,
                                                                   facts=tuple(out_facts)))
+
+
+def _loop_type(ctx: Context, step: interpreter.Checked, axes: casts.Axes) -> checkify.Error:
+  type_ = errors.common_type([step.error_type], axes)
+  return errors.counting_steps(type_) if not ctx.screening and devices.are_several() else type_
+
+
+def _after_step(ctx: Context, type_: checkify.Error, earlier: Sequence[Any],
+                later: checkify.Error) -> list[Any]:
+  return (errors.first_of_each if ctx.screening else errors.first_of)(type_, earlier, later)
 
 
 def _scan_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
@@ -81,13 +98,13 @@ def _scan_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands:
   consts_tree, carry_tree, xs_tree = ft_in.unpack()
   start, stop = len(consts_tree), len(consts_tree) + len(carry_tree)
   checked = _checked_step(ctx, enabled, jaxpr, operands, range(start, stop))
-  type_ = errors.common_type([checked.error_type], casts.NO_AXES)
+  type_ = _loop_type(ctx, checked, casts.NO_AXES)
   avals = tree_util.tree_leaves(type_)
 
   def step(*args: Any) -> list[Any]:
     consts, earlier, rest = util.split_list(args, [start, len(avals)])
     inner, outs = checked(*consts, *rest)
-    return [*(errors.first_of(type_, earlier, inner) if avals else ()), *outs]
+    return [*_after_step(ctx, type_, earlier, inner), *outs]
 
   new_carry_tree = flattree.nones(len(avals)), carry_tree
   results = loops.scan_p.bind(
@@ -104,7 +121,9 @@ def _scan_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands:
     lasting = 0
   summary = dataclasses.replace(checked.summary,
                                 fates=tuple(fate & lasting for fate in checked.summary.fates))
-  return interpreter.Checked(jaxpr, type_, summary).finish(ctx, error, operands, [*outs, *leaves])
+  return interpreter.Checked(jaxpr, type_, summary).finish(
+      ctx, error, operands, [*outs, *leaves],
+      was_computed=lambda _: lax.asarray(core.dimension_as_value(length)) > 0)
 
 checkify.error_checks[loops.scan_p] = _scan_rule
 
@@ -136,13 +155,13 @@ def _while_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands
   step = _body_then_test(body, test, num_test_consts)
   checked = _checked_step(ctx, enabled, step, operands, range(len(consts), len(operands)))
   axes = casts.of_type(test.out_avals[0])
-  type_ = errors.common_type([checked.error_type], axes)
+  type_ = _loop_type(ctx, checked, axes)
   state = [*step.out_avals, *tree_util.tree_leaves(type_)]
 
   def new_body(*args: Any) -> list[Any]:
     inner, outs = checked(*args[:len(operands)])
     earlier = args[len(operands) + 1:]
-    return [*outs, *(errors.first_of(type_, earlier, inner) if earlier else ())]
+    return [*outs, *_after_step(ctx, type_, earlier, inner)]
 
   state[:len(carry)] = body.in_avals[params["body_nconsts"]:]
   results = loops.while_p.bind(
@@ -155,7 +174,8 @@ def _while_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands
   fates = [0] * len(consts) + [flow.output_bit(i) if fate & flow.TESTED else 0
                                for i, fate in enumerate(checked.summary.fates[len(consts):])]
   summary = dataclasses.replace(checked.summary, fates=tuple(fates))
-  error, outs = interpreter.Checked(step, type_, summary).finish(ctx, error, operands, results)
+  error, outs = interpreter.Checked(step, type_, summary).finish(
+      ctx, error, operands, results, was_computed=lambda _: proceed)
   return error, outs[:-1]
 
 checkify.error_checks[loops.while_p] = _while_rule

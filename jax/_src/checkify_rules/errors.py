@@ -7,7 +7,8 @@ error and code 0, and is `absorb`ed by its caller. A loop keeps the error of the
 step that failed.
 
 An error that checkify makes is always a scalar. The devices of a `shard_map` travel
-together, as the payload of one `DeviceErrors`.
+together, as the payload of one `DeviceErrors`. Codes alone cannot say which device
+failed first, so where there are named axes an error also has `Note`s.
 """
 
 from __future__ import annotations
@@ -37,20 +38,35 @@ def effect_of(category: Any, payload: Sequence[Any]) -> effects.ErrorEffect:
       core.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in map(core.typeof, payload)))
 
 
-class _Suspicion:
-  """Something may have failed. This slot has no code or payload, and is never shown."""
+@dataclasses.dataclass(frozen=True)
+class Note:
+  """The category of a slot that never fails, and tells what led up to the first failure.
 
-SUSPICION = effects.ErrorEffect(_Suspicion, ())
+  Its payload is integers, which are 0 while there is nothing to tell. At level 0 it says
+  whether a NaN had come from another device. Each loop around the failure has a higher
+  level than those inside it, and holds the number of steps begun, and the failure's code
+  within the step.
+  """
+  level: int
+
+RECEIVED = effects.ErrorEffect(Note(0), (core.ShapeDtypeStruct((), np.int32),))
 
 
-def suspect(error: checkify.Error, failed: Any) -> checkify.Error:
-  if SUSPICION in error._pred:
-    failed = lax.bitwise_or(error._pred[SUSPICION], failed)
-  return error._replace(_pred={**error._pred, SUSPICION: failed})
+def is_note(effect: effects.ErrorEffect) -> bool:
+  return isinstance(effect.error_type, Note)
 
 
-def has_failed(error: checkify.Error) -> Array:
-  return probes.either(error._pred.values())
+def has_failed(error: checkify.Error) -> Any:
+  preds = reports(error)._pred
+  return probes.either(preds.values()) if preds else np.False_
+
+
+def note(error: checkify.Error, effect: effects.ErrorEffect, payload: Sequence[Any],
+         unless: Any) -> checkify.Error:
+  payload = [lax.select(unless, np.int32(0), x) for x in payload]
+  if effect in error._payload:
+    payload = list(map(lax.max, error._payload[effect], payload))
+  return error._update(effect, np.False_, _NO_CODE, {}, payload)
 
 
 def record(error: checkify.Error, category: Any, failed: Any, code: Any,
@@ -73,8 +89,6 @@ def record(error: checkify.Error, category: Any, failed: Any, code: Any,
 def assert_func(ctx: checkify.CheckifyContext, error: checkify.Error, pred: Any,
                 new_error: checkify.JaxException) -> checkify.Error:
   """Adds a check that fails with `new_error` if `pred` is true."""
-  if getattr(ctx, "screening", False) and not isinstance(new_error, DeviceErrors):
-    return suspect(error, pred)
   code, (payload, tree) = ctx.next_code(), tree_util.tree_flatten(new_error)
   return record(error, new_error.get_effect_type().error_type, pred, np.int32(code), payload,
                 {code: tree})
@@ -96,12 +110,14 @@ def absorb(ctx: checkify.CheckifyContext, error: checkify.Error, inner: checkify
   offset = ctx.current_code
   ctx.advance(count_codes(inner))
   metadata = {code + offset: _called_from(tree, caller) for code, tree in inner._metadata.items()}
-  for effect, failed in inner._pred.items():
-    if effect == SUSPICION:
-      error = suspect(error, failed)
-    else:
-      code = lax.add(inner._code[effect], np.int32(offset)) if offset else inner._code[effect]
-      error = record(error, effect.error_type, failed, code, inner._payload[effect], metadata)
+  for effect in filter(is_note, inner._pred):
+    unless = has_failed(error)
+    if effect != RECEIVED:  # A loop that did not fail has counted its steps in vain.
+      unless = lax.bitwise_or(unless, lax.bitwise_not(has_failed(inner)))
+    error = note(error, effect, inner._payload[effect], unless)
+  for effect, failed in reports(inner)._pred.items():
+    code = lax.add(inner._code[effect], np.int32(offset)) if offset else inner._code[effect]
+    error = record(error, effect.error_type, failed, code, inner._payload[effect], metadata)
   return error
 
 
@@ -128,8 +144,8 @@ def only(error: checkify.Error, keep: Callable[[effects.ErrorEffect], bool]) -> 
 
 
 def reports(error: checkify.Error) -> checkify.Error:
-  """`error` without its suspicion."""
-  return only(error, lambda effect: effect != SUSPICION)
+  """`error` without its notes."""
+  return only(error, lambda effect: not is_note(effect))
 
 
 def union(errors: Sequence[checkify.Error]) -> checkify.Error:
@@ -161,16 +177,38 @@ def from_leaves(type_: checkify.Error, leaves: Sequence[Any]) -> checkify.Error:
   return tree_util.tree_unflatten(tree_util.tree_structure(type_), leaves)
 
 
+def counting_steps(type_: checkify.Error) -> checkify.Error:
+  """The type of a loop's error, with a note for `first_of` to count in."""
+  if (slot := next(iter(reports(type_)._pred), None)) is None:
+    return type_
+  level = 1 + max((effect.error_type.level for effect in filter(is_note, type_._pred)), default=0)
+  counts = [type_._code[slot]] * 2
+  return type_._update(effects.ErrorEffect(Note(level), RECEIVED.shape_dtypes * 2),
+                       type_._pred[slot], type_._code[slot], {}, counts)
+
+
 def first_of(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error) -> list[Any]:
   """The leaves of a loop's error after one more step."""
+  old = from_leaves(type_, earlier)
+  for effect in filter(is_note, type_._pred):
+    if effect == RECEIVED:
+      later = note(later, effect, old._payload[effect], np.False_)
+    elif effect not in later._pred:
+      code = functools.reduce(lax.min, reports(later)._code.values())
+      later = note(later, effect, [lax.add(old._payload[effect][0], np.int32(1)), code], np.False_)
+  return list(map(functools.partial(lax.select, has_failed(old)), earlier, leaves_as(type_, later)))
+
+
+def first_of_each(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error
+                  ) -> list[Any]:
+  """As `first_of`, but for each slot alone. A screening may test a NaN one step late."""
   old, new = from_leaves(type_, earlier), from_leaves(type_, leaves_as(type_, later))
-  merged = reports(old)
-  if merged._pred:
-    merged = tree_util.tree_map(functools.partial(lax.select, has_failed(merged)), merged,
-                                reports(new))
-  if SUSPICION in old._pred:
-    merged = suspect(merged, lax.bitwise_or(old._pred[SUSPICION], new._pred[SUSPICION]))
-  return tree_util.tree_leaves(merged)
+  for effect, failed in old._pred.items():
+    code, payload = tree_util.tree_map(
+        functools.partial(lax.select, failed),
+        *((each._code[effect], each._payload[effect]) for each in (old, new)))
+    new = new._update(effect, lax.bitwise_or(failed, new._pred[effect]), code, {}, payload)
+  return tree_util.tree_leaves(new)
 
 
 def first_lane(error: checkify.Error) -> checkify.Error:
@@ -222,7 +260,7 @@ def restrict(error: checkify.Error, enabled: Enabled) -> checkify.Error:
   error = only(error, lambda effect: is_enabled(effect, enabled))
   for effect in error._pred:
     if isinstance(effect.error_type, OnDevices):
-      keep = [is_enabled(slot, enabled) for slot in effect.error_type.slots]
+      keep = [is_note(slot) or is_enabled(slot, enabled) for slot in effect.error_type.slots]
       if not all(keep):
         payload = error._payload[effect]
         masks = [lax.bitwise_and(mask, np.bool_(kept)) for mask, kept in zip(payload, keep)]
@@ -258,7 +296,8 @@ def _indexable(error: checkify.Error) -> checkify.Error:
 
 def _by_index(exception: Any) -> dict[tuple[int, ...], checkify.JaxException]:
   if isinstance(exception, DeviceErrors):
-    found = _by_index(_indexable(exception.errors)._get_batched_exception())
+    stacked = _indexable(exception.errors)
+    found = _by_index(_in_program_order(stacked, stacked._get_batched_exception()))
     for each in found.values():
       _extend_traceback(each, exception.traceback_info)
     return found
@@ -268,10 +307,18 @@ def _by_index(exception: Any) -> dict[tuple[int, ...], checkify.JaxException]:
   return {(): exception}
 
 
+def _in_program_order(error: checkify.Error, failures: Any) -> checkify.BatchedError:
+  from jax._src.checkify_rules import devices  # It imports this module.
+
+  return checkify.BatchedError(devices.in_program_order(error, failures.error_mapping))
+
+
 def listing_devices(stock: Callable[..., Any]) -> Callable[..., Any]:
   @functools.wraps(stock)
   def get_exception(self: checkify.Error) -> checkify.JaxException | None:
-    exception = stock(_indexable(self))
+    exception = stock(error := _indexable(self))
+    if isinstance(exception, checkify.BatchedError) and RECEIVED in error._pred:
+      exception = _in_program_order(error, exception)  # These lanes have met in a collective.
     if isinstance(exception, (DeviceErrors, checkify.BatchedError)):
       return checkify.BatchedError(_by_index(exception))
     return exception

@@ -4,7 +4,8 @@
 
 A NaN made by the product or the addition is still there in the sum, so one test of
 `y` screens all four operations. A value needs a test of its own only where its NaN
-could vanish: in a comparison, a select, a slice, or by never being used.
+could vanish: in a comparison, a select, a slice, or by never being used. Only a value
+that is `CLEAN` is tested in the place of others, so a test that fails is never a false alarm.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import enum
 import functools
 import operator
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,12 @@ from jax._src.checkify_rules import probes
 
 class Facts(enum.Flag):
   NONE = 0
-  CLEAN = enum.auto()  # If it holds a NaN, an earlier check has failed.
-  MASK = enum.auto()  # It may be made from booleans. See `masks`.
-  OWN_MASK = enum.auto()  # Those booleans are this program's, and not an enclosing one's.
-  NONNEGATIVE = enum.auto()
-  NONZERO = enum.auto()
+  ACCOUNTED = 1  # If it holds a NaN, an earlier check has failed or an argument holds one.
+  CLEAN = 2 | ACCOUNTED  # If it holds a NaN, an earlier check has failed.
+  MASK = 4  # It may be made from booleans. See `masks`.
+  OWN_MASK = 8  # Those booleans are this program's, and not an enclosing one's.
+  NONNEGATIVE = 16
+  NONZERO = 32
 
 MASKS = Facts.MASK | Facts.OWN_MASK
 
@@ -66,6 +68,7 @@ class Flow:
     self._screening = screening
     self._facts: dict[int, tuple[weakref.ref[Any], Facts]] = {}
     self._untested: dict[int, Any] = {}
+    self._conditional: list[tuple[Any, Any]] = []
     self._edges: list[tuple[Any, Sequence[Any]]] = []
 
   def facts(self, x: Any) -> Facts:
@@ -78,7 +81,11 @@ class Flow:
     return Facts.NONE
 
   def is_clean(self, xs: Iterable[Any]) -> bool:
-    return all(Facts.CLEAN in self.facts(x) for x in probes.inexact(xs))
+    return self.cleanness(xs) == Facts.CLEAN
+
+  def cleanness(self, xs: Iterable[Any]) -> Facts:
+    """What is known of a value that has a NaN only if one of `xs` does."""
+    return functools.reduce(operator.and_, map(self.facts, probes.inexact(xs)), Facts.CLEAN)
 
   def learn(self, x: Any, facts: Facts) -> None:
     if facts and isinstance(x, (core.Tracer, probes.Array)):
@@ -92,12 +99,20 @@ class Flow:
     if self._screening:
       self._edges += [(x, results) for x in sources]
 
-  def follow(self, summary: Summary, operands: Sequence[Any], outs: Sequence[Any]) -> None:
-    """Continues through a call."""
+  def follow(self, summary: Summary, operands: Sequence[Any], outs: Sequence[Any],
+             was_computed: Callable[[int], Any] = lambda position: np.True_) -> None:
+    """Continues through a call.
+
+    A branch or a loop may hand on an operand in place of an output that it left untested.
+    `was_computed` says that it did not.
+    """
     for position, (x, facts) in enumerate(zip(outs, summary.facts, strict=True)):
       self.learn(x, facts)
       if summary.untested & output_bit(position) and probes.is_kind(x, np.inexact):
-        self.test_later(x)
+        if Facts.CLEAN in facts:
+          self.test_later(x)
+        else:
+          self._conditional.append((x, was_computed(position)))
     for x, fate in zip(operands, summary.fates, strict=True):
       if fate & TESTED:
         self.carries([x], [])
@@ -105,12 +120,12 @@ class Flow:
         self._edges += [(x, [y]) for i, y in enumerate(outs) if fate & output_bit(i)]
 
   def finish(self, inputs: Sequence[Any], outs: Sequence[Any],
-             feeds: Sequence[int | None] | None) -> tuple[list[Any], Summary]:
-    """Returns the values to test now. Those that reach an output are left to the caller.
+             feeds: Sequence[int | None] | None) -> tuple[list[tuple[Any, Any]], Summary]:
+    """Returns the values to test now, each with its condition or None.
 
-    With `feeds=None` nothing is left. Otherwise `feeds[i]` is the input that output i
-    becomes in the next step of a loop, if any. Such an output can wait only if the
-    next step will not lose its NaN.
+    Those that reach an output are left to the caller. With `feeds=None` nothing is left.
+    Otherwise `feeds[i]` is the input that output i becomes in the next step of a loop, if
+    any. Such an output can wait only if the next step will not lose its NaN.
     """
     fates: dict[int, int] = collections.defaultdict(int)
     for position, x in enumerate(outs if self._screening else ()):
@@ -121,7 +136,8 @@ class Flow:
       )) if results else TESTED
 
     can_wait = sum(output_bit(i) for i, feed in enumerate(feeds or ())
-                   if feed is None or fates[id(inputs[feed])] & TESTED)
+                   if Facts.CLEAN in self.facts(outs[i])
+                   and (feed is None or fates[id(inputs[feed])] & TESTED))
     now, untested = [], 0
     for key, x in reversed(self._untested.items()):
       if fates[key] & (TESTED | untested):
@@ -129,6 +145,6 @@ class Flow:
       if exits := fates[key] & can_wait:
         untested |= exits & -exits  # The lowest bit.
       else:
-        now.append(x)
-    return now[::-1], Summary(tuple(fates[id(x)] for x in inputs),
-                              tuple(map(self.facts, outs)), untested)
+        now.append((x, None))
+    return [*self._conditional, *now[::-1]], Summary(tuple(fates[id(x)] for x in inputs),
+                                                     tuple(map(self.facts, outs)), untested)

@@ -84,6 +84,27 @@ def _first_outside(shape: core.Shape, found: Sequence[tuple[_Windows, Array]]) -
   return payload
 
 
+class UnplacedOOBError(checkify.OOBError):
+  """What a screening knows, which does not look for the index."""
+
+  def __init__(self, traceback_info: Any, primitive_name: str, operand_shape: core.Shape):
+    super().__init__(traceback_info, primitive_name, operand_shape, None)
+
+  def tree_flatten(self) -> tuple[list[Any], Any]:
+    return [], (self.traceback_info, self.prim, self.operand_shape)
+
+  @classmethod
+  def tree_unflatten(cls, metadata: Any, payload: Any) -> UnplacedOOBError:
+    return cls(*metadata)
+
+  def get_effect_type(self) -> Any:
+    return errors.effect_of(checkify.OOBError, [])
+
+  def __str__(self) -> str:
+    return (f"out-of-bounds indexing for array of shape {self.operand_shape}: the index depends "
+            "on how the compiled code rounds, and was in bounds when it was computed again.")
+
+
 def _check(primitive: core.Primitive, ctx: Context, error: checkify.Error, shape: core.Shape,
            along_axes: Sequence[_Windows]) -> checkify.Error:
   found = [(windows, outside) for windows in along_axes
@@ -93,7 +114,8 @@ def _check(primitive: core.Primitive, ctx: Context, error: checkify.Error, shape
     return error
   failed = probes.either(probes.any_of(outside) for _, outside in found)
   if ctx.screening:
-    return errors.suspect(error, failed)
+    return errors.assert_func(ctx, error, failed, UnplacedOOBError(
+        checkify.get_traceback(), primitive.name, shape))
   return errors.assert_func(ctx, error, failed, checkify.OOBError(
       checkify.get_traceback(), primitive.name, shape, _first_outside(shape, found)))
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from jax._src import checkify, core, source_info_util, traceback_util, tree_util, util
-from jax._src.checkify_rules import errors, flow, masks, probes, tracing
+from jax._src.checkify_rules import blame, devices, errors, flow, masks, probes, tracing
 from jax._src.checkify_rules.errors import Enabled
+from jax._src.lax import lax
 
 traceback_util.register_exclusion(__file__)
 
@@ -19,7 +20,7 @@ Feeds = tuple[int | None, ...] | None  # See `Flow.finish`.
 
 class Mode(enum.Flag):
   EXACT = 0
-  SCREEN = enum.auto()  # Of the automatic checks, find only whether one may have failed.
+  SCREEN = enum.auto()  # Find which kinds of check fail, but not exactly where or on what.
   REPEAT = enum.auto()  # The code also runs elsewhere, so it must not print.
   DELEGATE = enum.auto()  # Exact here, but each jit may screen and replay itself.
 
@@ -57,6 +58,7 @@ def evaluate(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any
     ctx.flow.learn(x, known)
   values = dict(zip(jaxpr.all_invars, [*jaxpr.consts, *args], strict=True))
   last_used = core.last_used(jaxpr)
+  variables: dict[int, core.Var] = {}  # Of the values that a screening may test.
 
   def read(atoms: Sequence[core.Atom]) -> list[Any]:
     return [x.val if isinstance(x, core.Literal) else values[x] for x in atoms]
@@ -65,16 +67,23 @@ def evaluate(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any
     scope = source_info_util.current_name_stack() + eqn.source_info.name_stack
     with eqn.ctx.manager, source_info_util.user_context(eqn.source_info.traceback,
                                                         name_stack=scope):
-      error, out = _apply(ctx, error, enabled, eqn, read(eqn.invars))
-    values.update(zip(eqn.outvars, out if eqn.primitive.multiple_results else [out], strict=True))
+      before, operands = error, read(eqn.invars)
+      error, out = _apply(ctx, error, enabled, eqn, operands)
+      outs = out if eqn.primitive.multiple_results else [out]
+      if not ctx.screening and checkify.NaNError in enabled and probes.sends_along(eqn):
+        error = devices.after_collective(error, before, operands, outs)
+    values.update(zip(eqn.outvars, outs, strict=True))
     if ctx.screening:
-      masks.pass_on(ctx.flow, eqn, read(eqn.invars), read(eqn.outvars))
+      variables.update(zip(map(id, outs), eqn.outvars))
+      masks.pass_on(ctx.flow, eqn, operands, outs)
     core.clean_up_dead_vars(eqn, values, last_used)
 
   outs = read(jaxpr.outvars)
   untested, summary = ctx.flow.finish(args, outs, feeds)
-  for x in untested:
-    error = errors.suspect(error, probes.has_nan(x))
+  for x, condition in untested:
+    failed = probes.has_nan(x)
+    failed = failed if condition is None else lax.bitwise_and(failed, condition)
+    error = errors.assert_func(ctx, error, failed, blame.for_nan_in(jaxpr, variables.get(id(x))))
   return error, outs, summary
 
 
@@ -97,10 +106,10 @@ class Checked:
     return self.split(core.jaxpr_as_fun(self.jaxpr)(*args))
 
   def finish(self, ctx: Context, error: checkify.Error, operands: Sequence[Any],
-             results: Sequence[Any]) -> Result:
-    """What a rule returns once it has called this jaxpr."""
+             results: Sequence[Any], **options: Any) -> Result:
+    """What a rule returns once it has called this jaxpr. `options` are for `Flow.follow`."""
     inner, outs = self.split(results)
-    ctx.flow.follow(self.summary, operands, outs)
+    ctx.flow.follow(self.summary, operands, outs, **options)
     return errors.absorb(ctx, error, inner, checkify.get_traceback()), outs
 
 

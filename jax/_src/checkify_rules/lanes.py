@@ -45,6 +45,7 @@ def _can_copy_lanes(jaxpr: core.Jaxpr, axis_data: Any) -> bool:
   """Whether there are lanes, and one's inputs cannot change another's results."""
   return not (core.definitely_equal(axis_data.size, 0)
               or core.NamedAxisEffect(axis_data.name) in jaxpr.effects
+              or axis_data.name in probes.collective_axes(jaxpr)
               or probes.has_equation(jaxpr, _draws_from_first_key))
 
 
@@ -84,6 +85,8 @@ def quiet_branches(stock: Rule) -> Rule:
     # As on stock, shared operands are batched too, to keep idle lanes out of their gradient.
     axes = casts.of(args[0]) - frozenset(axis_data.spmd_name or ())
     index, *operands = (_to_front(axis_data, x, dim) for x, dim in zip(args, dims))
+    # It is read many times, and XLA must not compute it anew, perhaps rounding differently.
+    index = lax.optimization_barrier(index)
     if casts.automatic() and axes:
       operands = [casts.vary(x, axes) for x in operands]
       branches = [retype.uniformly(branch, axes) for branch in branches]

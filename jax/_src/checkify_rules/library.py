@@ -10,7 +10,6 @@ result shows it:
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -79,7 +78,8 @@ def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -
 
   def run(args: Sequence[Any]) -> tuple[checkify.Error, list[Any], flow.Summary]:
     ctx, error = Context(mode), checkify.init_error
-    inner, outs, _ = interpreter.evaluate(mode & ~Mode.SCREEN, inside, jaxpr, args)
+    inner, outs, summary = interpreter.evaluate(mode, inside, jaxpr, args,
+                                                [flow.Facts.MASK] * len(args))
     # Differentiation may have split the function, and its parts have other arguments.
     if (name in _ESTIMATES and strict.IntegerOverflowError in enabled
         and jaxpr.debug_info.arg_names == ("x1", "x2")
@@ -89,16 +89,12 @@ def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -
             config.enable_x64(jaxpr.out_avals[0].dtype == np.int64)):
         error = strict.check_against(ctx, error, name, outs[0], _ESTIMATES[name](*args))
     floats = probes.inexact(outs)
-    # A screening reads only the results, and leaves the exact checks as dead code.
     shown = {effect: _shows(effect.error_type, floats) if floats else np.False_
              for effect in inner._pred if effect.error_type in can_show}
-    if ctx.screening:
-      inner = functools.reduce(errors.suspect, shown.values(),
-                               errors.only(inner, lambda effect: effect not in shown))
-    else:
-      inner = inner._replace(_pred=inner._pred | {
-          effect: lax.bitwise_and(inner._pred[effect], mask) for effect, mask in shown.items()})
-    summary = flow.Summary((0,) * len(args), (flow.Facts.NONE,) * len(outs), 0)
+    inner = inner._replace(_pred=inner._pred | {
+        effect: lax.bitwise_and(inner._pred[effect], mask) for effect, mask in shown.items()})
+    summary = flow.Summary((0,) * len(args),
+                           tuple(facts & flow.Facts.CLEAN for facts in summary.facts), 0)
     return errors.absorb(ctx, error, inner), outs, summary
   return interpreter.stage(jaxpr, run)
 

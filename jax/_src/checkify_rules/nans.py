@@ -88,9 +88,9 @@ def check(ctx: Context, error: checkify.Error, enabled: Enabled, name: str, outs
   if checkify.NaNError not in enabled or not (outs := probes.inexact(outs)):
     return error
   excuses = [x for x in probes.inexact(unless_in) if not ctx.flow.is_clean([x])]
-  for x in () if excuses else outs:
-    ctx.flow.learn(x, Facts.CLEAN)
-  if ctx.screening:
+  for x in outs:
+    ctx.flow.learn(x, ctx.flow.cleanness(excuses))
+  if ctx.screening and not excuses:
     for x in outs:
       ctx.flow.test_later(x)
     return error
@@ -155,7 +155,8 @@ def _check_arithmetic(ctx: Context, error: checkify.Error, enabled: Enabled,
     unknown = [x for x in operands if not ctx.flow.is_clean([x])]
     tested = outs if ctx.screening or params.get("y") == 0 else unknown
     error, clean = check(ctx, error, enabled, primitive.name, tested), True
-  facts = _sign_facts(ctx, primitive, operands) | (Facts.CLEAN if clean else Facts.NONE)
+  facts = _sign_facts(ctx, primitive, operands) | (
+      Facts.CLEAN if clean else ctx.flow.cleanness(operands))
   for x in outs:
     ctx.flow.learn(x, facts)
   return error

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jax._src import ad_util, core, dtypes, effects, flattree, literals, pjit, traceback_util, util
 from jax._src.checkify_rules import tracing
+from jax._src.interpreters import batching, mlir
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.typing import Array
@@ -59,6 +60,14 @@ def any_of(mask: Any) -> Array:
   return lax.reduce_or(mask, range(np.ndim(mask))) if np.ndim(mask) else mask
 
 
+# Under vmap this is true in every lane if it is in one, so that a branch stays a branch.
+any_lane_p = core.Primitive("any_lane")
+any_lane_p.def_impl(lambda flag: flag)
+any_lane_p.def_abstract_eval(lambda flag: flag)
+mlir.register_lowering(any_lane_p, lambda ctx, flag: [flag])
+batching.primitive_batchers[any_lane_p] = lambda args, dims: (any_lane_p.bind(any_of(*args)), None)
+
+
 def either(masks: Iterable[Any]) -> Array:
   return functools.reduce(lax.bitwise_or, masks)
 
@@ -95,11 +104,25 @@ def replicated(x: Any, axis: int | None = None) -> Any:
       partitions=new)))
 
 
+def sends_along(eqn: core.JaxprEqn) -> casts.Axes:
+  """The named axes of a collective. Some, such as ppermute, have no effect that tells them."""
+  if eqn.primitive.name == "axis_index" or any(core.jaxprs_in_params(eqn.params)):
+    return casts.NO_AXES
+  names = eqn.params.get("axis_name", ())
+  return analysis.named_axes(eqn.effects).union(names if isinstance(names, tuple) else [names])
+
+
+@util.weakref_lru_cache
+def collective_axes(jaxpr: core.Jaxpr) -> casts.Axes:
+  """Those of all collectives in `jaxpr`, and so also of any shard_map in it."""
+  return casts.union([*map(sends_along, jaxpr.eqns), *map(collective_axes, core.subjaxprs(jaxpr))])
+
+
 def on_any_device(flag: Array, jaxpr: core.Jaxpr) -> Array:
   """Makes `flag` agree among the devices that meet in the collectives of `jaxpr`."""
   from jax._src.lax import parallel  # Not importable yet when branches are defined.
 
-  if not (axes := analysis.written_collectives(jaxpr) | analysis.cotangent_sums(jaxpr)):
+  if not (axes := collective_axes(jaxpr).intersection(core.get_axis_env().axis_sizes)):
     return flag
   votes = parallel.psum(lax.convert_element_type(flag, np.int32), casts.ordered(axes))
   return lax.gt(votes, np.int32(0))

@@ -1,9 +1,10 @@
 """Screens a program cheaply, and runs it again with exact checks only if that fails.
 
-  suspicious, outs = screen(args)
-  error = cond(suspicious, exact_checks, no_error, args)
+  seen, outs = screen(args)
+  error = cond(seen failed, exact_checks, no_error, args), or else seen
 
-A screening may suspect too much but never too little, so the report is the exact one.
+The screening decides which kinds of check have failed, since its run gives the results.
+The second run may round differently, so it only makes such a report more precise.
 A program that cannot be run twice gets exact checks at once. So does one that is run
 op by op, where a branch would be compiled on every call; there each jit decides.
 """
@@ -15,25 +16,16 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, config, core, custom_derivatives, hijax, pjit, traceback_util, util
-from jax._src.checkify_rules import errors, flow, interpreter, probes, tracing
+from jax._src.checkify_rules import errors, flow, interpreter, probes, results, tracing
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Mode
-from jax._src.interpreters import ad, batching, mlir
+from jax._src.interpreters import ad
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.lax.control_flow import conditionals
 from jax._src.varying import casts
 
 traceback_util.register_exclusion(__file__)
-
-# Under vmap this is true in every lane if it is in one, so that the branch stays a branch.
-any_lane_p = core.Primitive("any_lane")
-any_lane_p.def_impl(lambda flag: flag)
-any_lane_p.def_abstract_eval(lambda flag: flag)
-mlir.register_lowering(any_lane_p, lambda ctx, flag: [flag])
-batching.primitive_batchers[any_lane_p] = (
-    lambda args, dims: (any_lane_p.bind(probes.any_of(*args)), None))
-
 
 def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
   return eqn.primitive.name in ("pure_callback", "rng_uniform")
@@ -47,27 +39,52 @@ def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:
           and tracing.checks.value != tracing.Checks.AUTOMATIC)
 
 
+def _evaluate_whole(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any]
+                    ) -> tuple[checkify.Error, list[Any], flow.Summary]:
+  """As `interpreter.evaluate`, for a jaxpr whose outputs are a program's results."""
+  # XLA sees how an enclosing jit made the arguments, so any may be a mask.
+  given = flow.Facts.NONE if Mode.DELEGATE in mode else flow.Facts.MASK | flow.Facts.ACCOUNTED
+  facts = [given if probes.is_kind(x, np.inexact) else given & flow.MASKS for x in args]
+  error, outs, summary = interpreter.evaluate(mode, enabled, jaxpr, args, facts,
+                                              (None,) * len(jaxpr.outvars))
+  if checkify.NaNError in enabled:
+    error, outs = results.check(error, jaxpr, args, outs, summary)
+  # The caller has other arguments.
+  facts = [known if flow.Facts.CLEAN in known else known & ~flow.Facts.CLEAN
+           for known in summary.facts]
+  return error, outs, flow.Summary((0,) * len(args), tuple(facts), 0)
+
+
+def _confirmed(exact: checkify.Error, seen: checkify.Error) -> checkify.Error:
+  """`exact`, without the kinds of failure that only the second run had."""
+  def kind(effect: Any) -> Any:
+    category = effect.error_type
+    return errors.OnDevices if isinstance(category, errors.OnDevices) else category
+
+  def was_seen(effect: Any) -> Any:
+    return errors.has_failed(errors.only(seen, lambda other: kind(other) == kind(effect)))
+
+  return errors.adopt(exact._replace(_pred={
+      effect: lax.bitwise_and(failed, was_seen(effect)) for effect, failed in exact._pred.items()}))
+
+
 def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
                        ) -> tuple[checkify.Error, list[Any], flow.Summary]:
-  # XLA sees how an enclosing jit made the arguments.
-  suspicion, outs, summary = interpreter.evaluate(Mode.SCREEN, enabled, jaxpr, args,
-                                                  [flow.Facts.MASK] * len(args))
-  summary = flow.Summary((0,) * len(args), summary.facts, 0)
-  if not suspicion._pred:
+  seen, outs, summary = _evaluate_whole(Mode.SCREEN, enabled, jaxpr, args)
+  if not seen._pred:
     return checkify.init_error, outs, summary
   exact = interpreter.checked(jaxpr, Mode.REPEAT, enabled)
-  failed = any_lane_p.bind(probes.on_any_device(errors.has_failed(suspicion), jaxpr))
+  failed = probes.any_lane_p.bind(probes.on_any_device(errors.has_failed(seen), jaxpr))
   type_ = errors.common_type([exact.error_type], casts.of(failed))
   branches = (lambda *args: errors.leaves_as(type_, checkify.init_error),
               lambda *args: errors.leaves_as(type_, exact(*args)[0]))
   leaves = conditionals.cond_p.bind(
       lax.convert_element_type(failed, np.int32), *map(lax.stop_gradient, args),
       branches=tuple(probes.trace_like(jaxpr, branch) for branch in branches))
-  # The second run may round differently, and must not overrule a `check` that failed.
   ctx = interpreter.Context(Mode.EXACT)
   ctx.advance(errors.count_codes(type_))
-  error = errors.adopt(errors.from_leaves(type_, leaves))
-  return errors.absorb(ctx, error, errors.reports(suspicion)), outs, summary
+  error = _confirmed(errors.from_leaves(type_, leaves), seen)
+  return errors.absorb(ctx, error, seen), outs, summary
 
 
 @util.weakref_lru_cache
@@ -96,11 +113,13 @@ def _is_replaced_by_its_rule(jaxpr: core.Jaxpr, args: Sequence[Any]) -> bool:
 def _run(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
          ) -> tuple[checkify.Error, list[Any], flow.Summary]:
   is_one_jit = [eqn.primitive for eqn in jaxpr.eqns] == [pjit.jit_p]
-  if is_one_jit or not _is_staged():
+  if is_one_jit:
     return interpreter.evaluate(Mode.DELEGATE, enabled, jaxpr, args)
+  if not _is_staged():
+    return _evaluate_whole(Mode.DELEGATE, enabled, jaxpr, args)
   if _is_worth_screening(jaxpr, enabled):
     return _screen_and_replay(jaxpr, enabled, args)
-  return interpreter.evaluate(Mode.EXACT, enabled, jaxpr, args)
+  return _evaluate_whole(Mode.EXACT, enabled, jaxpr, args)
 
 
 def checkify_jaxpr_flat(ctx: checkify.CheckifyContext, jaxpr: core.Jaxpr, consts: Sequence[Any],

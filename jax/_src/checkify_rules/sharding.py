@@ -24,7 +24,7 @@ from jax._src import (
   xla_bridge,
 )
 from jax._src import mesh as mesh_lib
-from jax._src.checkify_rules import errors, interpreter, nans, probes
+from jax._src.checkify_rules import devices, errors, interpreter, nans, probes
 from jax._src.checkify_rules.errors import Enabled
 from jax._src.checkify_rules.interpreter import Context, Result
 from jax._src.lax import lax
@@ -67,9 +67,8 @@ def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *oper
   stacked, outs = checked.split(list(primitive.bind(*operands, *spare, **bind_params)))
   # Without check_vma, a result may come from one device and lose the others' NaNs.
   ctx.flow.follow(dataclasses.replace(checked.summary, fates=(0,) * len(operands)), operands, outs)
-  if errors.SUSPICION in stacked._pred:
-    error = errors.suspect(error, probes.any_of(stacked._pred[errors.SUSPICION]))
-  if not (stacked := errors.reports(stacked))._pred:
+  error = devices.after_shard_map(error, stacked)
+  if not errors.reports(stacked)._pred:
     return error, outs
   if xla_bridge.process_count() > 1 and not mesh_lib.get_abstract_mesh().manual_axes:
     # So that one process can read the error, and not wait for the others to do so.

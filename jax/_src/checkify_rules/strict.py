@@ -68,6 +68,23 @@ class CastError(checkify.JaxException):
     return f"invalid cast: {self.dtype} cannot hold {self.value}."
 
 
+class UnplacedCastError(CastError):
+  """What a screening knows, which does not look for the value."""
+
+  def __init__(self, traceback_info: Any, dtype: np.dtype):
+    super().__init__(traceback_info, dtype, None)
+
+  def tree_flatten(self) -> tuple[list[Any], Any]:
+    return [], (self.traceback_info, self.dtype)
+
+  def get_effect_type(self) -> effects.ErrorEffect:
+    return errors.effect_of(CastError, [])
+
+  def __str__(self) -> str:
+    return (f"invalid cast: {self.dtype} cannot hold a value. It depends on how the compiled "
+            "code rounds, and did fit when it was computed again.")
+
+
 inf_checks = frozenset({InfError})
 cast_checks = frozenset({CastError})
 overflow_checks = frozenset({IntegerOverflowError})
@@ -123,7 +140,8 @@ def check_cast(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled
   if (invalid := _does_not_fit(x, dtype)) is None:
     return error
   if ctx.screening:
-    return errors.suspect(error, probes.any_of(invalid))
+    return errors.assert_func(ctx, error, probes.any_of(invalid),
+                              UnplacedCastError(checkify.get_traceback(), dtype))
   flat_x, flat_invalid = (lax.reshape(probes.replicated(y), (np.size(x),)) for y in (x, invalid))
   value = slicing.dynamic_index_in_dim(flat_x, lax.argmax(flat_invalid, 0, np.int32),
                                        keepdims=False, allow_negative_indices=False)
