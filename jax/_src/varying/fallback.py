@@ -26,7 +26,6 @@ from jax._src import (
     api_util,
     config,
     core,
-    frameless,
     pickling,
     source_info_util,
     traceback_util,
@@ -113,19 +112,16 @@ def _marks_in(jaxpr: core.Jaxpr) -> list[_Site]:
 
 def watching_for_marks(stock: Callable[..., Any]) -> Callable[..., Any]:
   """For the traces in which all the operations of a body end."""
+  @functools.wraps(stock)
   def process_primitive(trace: core.Trace, primitive: core.Primitive, tracers: Any,
                         params: dict[str, Any], /) -> Any:
-    if call := _current_call.get():
+    if (call := _current_call.get()) and not call.widened:
       call.jaxprs += core.jaxprs_in_params(params)
       if (stack := source_info_util.current_name_stack()).stack:  # A jaxpr may be inlined.
         call.widened += _marks(source_info_util.SourceInfo(
             source_info_util._source_info_context.context.traceback, stack))
     return stock(trace, primitive, tracers, params)
-
-  def applies() -> bool:
-    call = _current_call.get()
-    return call is not None and not call.widened
-  return frameless.Switch(applies, process_primitive, stock)
+  return process_primitive
 
 
 def has_widened() -> bool:
