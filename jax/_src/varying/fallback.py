@@ -19,7 +19,7 @@ import functools
 import os
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from jax._src import (
@@ -58,12 +58,12 @@ class _Call:
   """Where the types of one call of a shard_map differ from stock's."""
   widened: list[_Site] = dataclasses.field(default_factory=list)
   unsummed: list[_Site] = dataclasses.field(default_factory=list)
-  # Those that the body has bound. They are searched for marks only if it matters.
-  jaxprs: list[core.Jaxpr] = dataclasses.field(default_factory=list)
+  # The parameters and source of what the body has bound, searched for marks only if it matters.
+  bound: list[tuple[Any, source_info_util.SourceInfo]] = dataclasses.field(default_factory=list)
 
   def has_widened(self) -> bool:
-    while self.jaxprs and not self.widened:
-      self.widened += _marks_in(self.jaxprs.pop())
+    while self.bound and not self.widened:
+      self.widened += _marks(*self.bound.pop())
     return bool(self.widened)
 
 _current_call = contextvars.ContextVar[_Call | None]("shard_map_call", default=None)
@@ -94,20 +94,16 @@ def marking(operation: str | None) -> contextlib.AbstractContextManager[Any]:
       source_info_util.current_name_stack() + source_info_util.NameStack(marks))
 
 
-def _marks(source: source_info_util.SourceInfo) -> Iterator[_Site]:
+def _marks(params: dict[str, Any], source: source_info_util.SourceInfo) -> list[_Site]:
+  """The marks on one operation, or else the first in its jaxprs."""
   stack: tuple[Any, ...] = source.name_stack.stack
-  return ((entry.operation, source) for entry in stack if isinstance(entry, _Mark))
+  return ([(entry.operation, source) for entry in stack if isinstance(entry, _Mark)]
+          or next(filter(None, map(_marks_in, core.jaxprs_in_params(params))), []))
 
 
 @util.weakref_lru_cache
 def _marks_in(jaxpr: core.Jaxpr) -> list[_Site]:
-  """The first marks in `jaxpr`, at any depth."""
-  for eqn in jaxpr.eqns:
-    for sites in (list(_marks(eqn.source_info)),
-                  *map(_marks_in, core.jaxprs_in_params(eqn.params))):
-      if sites:
-        return sites
-  return []
+  return next(filter(None, (_marks(eqn.params, eqn.source_info) for eqn in jaxpr.eqns)), [])
 
 
 def watching_for_marks(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -116,10 +112,7 @@ def watching_for_marks(stock: Callable[..., Any]) -> Callable[..., Any]:
   def process_primitive(trace: core.Trace, primitive: core.Primitive, tracers: Any,
                         params: dict[str, Any], /) -> Any:
     if (call := _current_call.get()) and not call.widened:
-      call.jaxprs += core.jaxprs_in_params(params)
-      if (stack := source_info_util.current_name_stack()).stack:  # A jaxpr may be inlined.
-        call.widened += _marks(source_info_util.SourceInfo(
-            source_info_util._source_info_context.context.traceback, stack))
+      call.bound += [(params, source_info_util._source_info_context.context)]
     return stock(trace, primitive, tracers, params)
   return process_primitive
 
@@ -170,7 +163,7 @@ def _record(call: _Call, mapped: Callable[..., Any], args: tuple[Any, ...]) -> A
     _current_call.reset(token)
   if outer:  # A nested shard_map may widen over the axes of the one around it.
     outer.widened += call.widened
-    outer.jaxprs += call.jaxprs
+    outer.bound += call.bound
   return out
 
 
