@@ -16,7 +16,7 @@ ENV := .venv/ready-$(BACKEND)
 COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
 .PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem \
-  test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
+  test-differential test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
 .DELETE_ON_ERROR:
 # Without bytecode, each of the many processes that import JAX would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -62,6 +62,11 @@ test-sweep: install  ## run many more random programs: [COUNT=500]
 
 test-numerics: install  ## cross every function of the numerics table with every check
 	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics $(ARGS)
+
+test-differential: install  ## compare drawn programs with stock: [COUNT=2400] [SEED=0] [ONLY=regex] [FORK=folder]
+	PYTHONPATH=tests $(BIN)/python -P -m differential.sweep $(STOCK) --cache .work/differential \
+	  --count $(or $(COUNT),2400) --seed $(or $(SEED),0) --only '$(value ONLY)' \
+	  $(if $(FORK),--fork '$(FORK)') $(if $(PROGRAM),--programs '$(PROGRAM)')
 
 test-upstream: install  ## compare upstream's tests: CHECKOUT=path [FILES="checkify_test ..."]
 	@test -n "$(CHECKOUT)" || { echo "error: name a checkout of upstream's repository: make test-upstream CHECKOUT=path" >&2; exit 1; }

@@ -1,0 +1,47 @@
+"""Prints the functions of JAX that run while the subjects are traced, as "file:qualified name"."""
+
+import pathlib
+import sys
+
+import jax
+import numpy as np
+
+from differential.distribution_subjects import FAMILIES
+from differential.source import Source
+from differential.subjects import SUBJECTS
+
+
+def trace(name):
+  call = SUBJECTS[name](Source(np.random.default_rng(0), np.dtype(np.float32), (2,), "everyday"))
+  operands = [x.values.astype(x.dtype or np.float32) for x in call.operands]
+  real = {i: operands[i] for i, x in enumerate(call.operands) if not x.discrete}
+  f = lambda real: call.function(*[real.get(i, x) for i, x in enumerate(operands)])
+  # Some edits change only a derivative. A distribution's edit is its whole file.
+  jax.eval_shape(f if call.distribution else lambda real: jax.jvp(f, [real], [real]), real)
+
+
+def main():
+  ran, monitoring = set(), sys.monitoring
+
+  def record(code, offset):
+    ran.add(code)
+    return monitoring.DISABLE
+
+  monitoring.use_tool_id(monitoring.PROFILER_ID, "reach")
+  monitoring.register_callback(monitoring.PROFILER_ID, monitoring.events.PY_START, record)
+  monitoring.set_events(monitoring.PROFILER_ID, monitoring.events.PY_START)
+  # The first method of a distribution stands for the others.
+  others = {f"stats.{name}.{method}" for name, family in FAMILIES.items()
+            for method in family.methods.split()[1:]}
+  for name in SUBJECTS.keys() - others:
+    trace(name)
+  monitoring.set_events(monitoring.PROFILER_ID, 0)
+
+  root = pathlib.Path(jax.__file__).parent.parent
+  for code in ran:
+    if (path := pathlib.Path(code.co_filename)).is_relative_to(root):
+      print(f"{path.relative_to(root)}:{code.co_qualname}")
+
+
+if __name__ == "__main__":
+  main()

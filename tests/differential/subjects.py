@@ -1,0 +1,26 @@
+"""All the subjects, and how often a sweep draws each."""
+
+import itertools
+import re
+
+import numpy as np
+
+from differential import array_subjects, distribution_subjects, special_subjects
+
+SUBJECTS = array_subjects.SUBJECTS | special_subjects.SUBJECTS | distribution_subjects.SUBJECTS
+
+
+def turns(name):
+  """The methods of a distribution share their code. Array functions have the most options."""
+  if name in array_subjects.SUBJECTS:
+    return 6 if re.search("det|softmax|logsumexp", name) else 2
+  return 2 if name in special_subjects.SUBJECTS else 1
+
+
+def keys(count, seed=0, only=""):
+  """The keys of `count` programs, as "subject:seed:number". A longer list extends a shorter."""
+  deck = [name for name in SUBJECTS if re.search(only, name) for _ in range(turns(name))]
+  deck = np.random.default_rng(seed).permutation(deck).tolist()
+  numbers = {name: itertools.count() for name in deck}
+  return [f"{name}:{seed}:{next(numbers[name])}"
+          for name in itertools.islice(itertools.cycle(deck), count)]
