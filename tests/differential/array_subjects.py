@@ -19,9 +19,9 @@ inf = math.inf
 def logits(s):
   shape = (*s.batch, s.choose(1, 2, 3, 7, 8, 10, 16, 17, 31, 33, 64, 100))
   x = s.rng.normal(size=shape) * s.choose(1, 3, 3, 10)
-  if s.regime in ("wide", "extreme"):
+  if s.regime in ("wide", "mixed"):
     x = x * s.sizes((), 3) + s.real(4, (*s.batch, 1))
-  return Operand(s.with_edges(x, 0, 1, 1, -inf), 1)
+  return Operand(s.with_edges(x, 0, 1, 1, s.choose(0, -inf)), 1)
 
 
 def mask(s, size):

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import importlib
 import subprocess
 import sys
 
@@ -9,7 +10,9 @@ import pytest
 
 import manifest
 from differential import sides
+from differential.call import public
 from differential.distribution_subjects import FAMILIES
+from differential.subjects import SUBJECTS
 
 # By a part of the name of the module that the edit brings in.
 CHANGES_NO_NUMBER = {
@@ -25,6 +28,7 @@ CHANGES_NO_NUMBER = {
 }
 
 EDITS = manifest.load()
+CALLED = [public(name) for name in SUBJECTS if name.startswith(("special.", "stats."))]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +39,7 @@ def ran():
 
 
 def is_reached(edit, ran):
-  """Whether the code that the edit wraps or brings in has run."""
+  """Whether a subject is the edited function, or runs the code that the edit wraps or brings in."""
   def runs(file, name=None):
     prefix = f"{file}:{name}." if name else f"{file}:"
     return any(f"{line}.".startswith(prefix) for line in ran)
@@ -43,6 +47,11 @@ def is_reached(edit, ran):
   ours = edit.module.replace(".", "/") + ".py"
   if edit.target.name is None:
     return runs(ours)
+  if edit.kind == "replace" and runs(ours):
+    return True
+  module = importlib.import_module(edit.target.file.removesuffix(".py").replace("/", "."))
+  if any(getattr(module, edit.target.name, None) is f for f in CALLED):
+    return True
   # A wrapper may never call stock's function. But a shared one may have run for another edit.
   is_shared = any((other.module, other.imports) == (edit.module, edit.imports)
                   and other.target != edit.target for other in EDITS)

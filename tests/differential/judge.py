@@ -40,6 +40,11 @@ def distance(x, truth, dtype):
   return max(low - x, x - high, 0.)
 
 
+def overflows(truth, dtype):
+  """Whether its terms are finite, but too large for the dtype. Then no result is of any use."""
+  return truth.size > float(ml_dtypes.finfo(dtype).max)
+
+
 def fault(stock, noise, fork, truth, dtype, order):
   """What is wrong with one element of the fork's result, or "" if nothing is."""
   ours, theirs = distance(fork, truth, dtype), distance(stock, truth, dtype)
@@ -47,6 +52,8 @@ def fault(stock, noise, fork, truth, dtype, order):
   if ours <= floor + truth.slack:
     return ""
   if not math.isfinite(fork):
+    if not math.isfinite(stock) and overflows(truth, dtype):
+      return ""
     return "not finite where stock is right" if theirs <= wrong else ""
   if not math.isfinite(stock):
     return "finite and wrong where stock is not finite" if ours > wrong + truth.slack else ""
@@ -82,7 +89,8 @@ def verdict(program, stock, fork):
   if types[0] != types[1]:
     return Verdict("has another type than on stock", "stock {}, fork {}".format(*types))
 
-  indices = suspects(stock.values, stock.noise, fork.values, program.dtype, program.order)[:ELEMENTS]
+  indices = suspects(stock.values, stock.noise, fork.values, program.dtype, program.order)
+  indices = indices[:ELEMENTS]
   judged = 0
   with contextlib.suppress(OutOfTime), _cpu_limit(SECONDS):
     for index in indices:
@@ -104,15 +112,30 @@ def _judge_element(program, index, numbers):
       if not math.isinf(numbers[0]) or math.isfinite(numbers[2]):
         return "", truth
   truth = oracle.truth(program, index, thorough=True)
-  return fault(*numbers, truth, program.dtype, program.order), truth
+  found = fault(*numbers, truth, program.dtype, program.order)
+  if found and math.isnan(numbers[2]) and program.mask is not None:
+    # A mask multiplies a derivative by 0. If that has overflowed, only luck avoids a NaN.
+    with contextlib.suppress(oracle.Unknown):
+      if overflows(oracle.truth(_unmasked(program), index, thorough=True), program.dtype):
+        return "", truth
+  return found, truth
+
+
+def _unmasked(program):
+  return dataclasses.replace(program, mask=None)
 
 
 def _details(program, index, numbers, truth):
   stock, noise, fork = numbers
   span = repr(float(truth.low)) + (f" to {truth.high}" if truth.high > truth.low else "")
-  lines = [f"at {list(map(int, index))}: stock {stock!r}, fork {fork!r}, truth {span}",
+  wrt, element = oracle.locate(program, index) if program.wrt else (None, index)
+  place = ("" if wrt is None else f"u{wrt}") + str(list(map(int, element)))
+  lines = [f"at {place}: stock {stock!r}, fork {fork!r}, truth {span}",
            f"an ulp moves stock by {noise:.2g}; inexact inputs explain {truth.slack:.2g}"]
   terms = list(oracle.terms(program, index))
+  if not terms:
+    lines.append("the mask drops this element")
+    terms = list(oracle.terms(_unmasked(program), index))
   show = lambda x: np.array2string(np.asarray(x), separator=", ", threshold=20, max_line_width=200,
                                    formatter={"float": "{:.9g}".format})
   for term in terms[:3]:

@@ -33,6 +33,7 @@ ONE, INFINITE, UNDEFINED = Truth(1., 1., 1.), Truth(inf, inf), Truth(nan, nan)
     (inf, 0, 0, INFINITE, "finite and wrong"),
     (inf, 0, nan, INFINITE, "not finite"),
     (1e38, 0, inf, Truth(1e50, 1e50, 1e50), ""),
+    (inf, 0, nan, Truth(1e50, 1e50, 1e50), ""),
     (2, 0, nan, UNDEFINED, ""),
     (nan, 0, 2, UNDEFINED, "finite and wrong"),
 ])
@@ -49,7 +50,8 @@ def program(name, *lanes, derivative="value", wrt=None, producer="none", **chang
             for i, u in enumerate(np.array(lanes, float).T)]
   plain = programs.Program(
       name, SUBJECTS[name](source), inputs, SINGLE, False, "everyday", source.batch, "none", None,
-      "none" if wrt is None else "sum", np.ones(len(lanes)), "none", "none", True, derivative, wrt)
+      "none" if wrt is None else "sum", np.ones(len(lanes)), "none", "none", True, derivative,
+      () if wrt is None else (wrt,))
   return dataclasses.replace(plain, **changes)
 
 

@@ -52,8 +52,7 @@ def truth(program, index, thorough):
   """Without `thorough`, it looks at only one side and allows nothing for inexact inputs."""
   estimate = _thorough if thorough else _estimate
   with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-    total = sum((estimate(program, term) for term in terms(program, index)), Truth(0., 0.))
-  return total
+    return sum((estimate(program, term) for term in terms(program, index)), Truth(0., 0.))
 
 
 def terms(program, index):
@@ -67,8 +66,9 @@ def terms(program, index):
     return np.asarray(values[lane[len(lane) - len(x.operand.batch):]])
 
   directions = []
-  if program.wrt is not None:
-    directions.append([_one_hot(x.values.shape, index) if i == program.wrt else None
+  if program.wrt:
+    wrt, element = locate(program, index)
+    directions.append([_one_hot(x.values.shape, element) if i == wrt else None
                        for i, x in enumerate(program.inputs)])
   if any(x.tangent is not None for x in program.inputs):
     directions.append([x.tangent for x in program.inputs])
@@ -80,6 +80,17 @@ def terms(program, index):
     if weights[lane].any() and all(any(d.any() for d in move) for move in moves):
       yield Term(point, [in_lane(x, r, lane) for x, r in zip(program.inputs, roundings)],
                  np.ravel(weights[lane]), moves)
+
+
+def locate(program, index):
+  """The input, and the element of it, that an index into the joined gradients stands for."""
+  position, = index
+  for i in program.wrt:
+    values = program.inputs[i].values
+    if position < values.size:
+      return i, np.unravel_index(position, values.shape)
+    position -= values.size
+  raise IndexError(index)
 
 
 def _one_hot(shape, index):

@@ -43,8 +43,8 @@ PRODUCERS = dict(
 ORDERS = {"value": 0, "jvp": 1, "grad": 1, "jvp of grad": 2, "grad of grad": 2}
 # Around the widths of vector registers, where a loop gains or loses a scalar remainder.
 BATCHES = [(), (1,), (3,), (4,), (7,), (8,), (9,), (16,), (17,), (31,), (32,), (33,), (64,), (65,),
-           (100,), (2, 17), (4, 8), (6, 15)]
-ARRAY_BATCHES = [(), (), (1,), (2,), (3,), (4,), (8,), (17,), (32,), (2, 3)]
+           (100,), (128,), (257,), (2, 17), (4, 8), (6, 15), (8, 33)]
+ARRAY_BATCHES = [(), (1,), (2,), (3,), (4,), (8,), (17,), (32,), (64,), (2, 3), (4, 9)]
 DEVICES = 2
 
 
@@ -61,14 +61,15 @@ class Input:
   def rounding(self):
     """How far rounding can move each element, in units of eps.
 
-    A small whole or half number that reaches the function as it is marks an edge, and stays there.
+    A scalar such as 1 or 1/2 that reaches the function as it is marks an edge, and stays there.
     """
     u = self.values
     if self.operand.discrete:
       return np.zeros_like(u)
     if self.producer.rounding:
       return np.where(np.isfinite(u), self.producer.rounding(u), 0)
-    return np.where(np.isfinite(u) & ((abs(u) > 16) | (2 * u != np.round(2 * u))), abs(u), 0)
+    marks_edge = (self.operand.core_rank == 0) & (abs(u) <= 16) & (2 * u == np.round(2 * u))
+    return np.where(np.isfinite(u) & ~marks_edge, abs(u), 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Program:
   mesh: str  # "none", "auto", "explicit" or "shard_map"
   jit: bool
   derivative: str
-  wrt: int | None  # The input that a gradient is for.
+  wrt: tuple[int, ...]  # The inputs that a gradient is for. The result is their gradients, joined.
 
   @property
   def order(self):
@@ -102,7 +103,7 @@ class Program:
     text = text if self.mask is None else f"where(mask, {text}, 0)"
     text = text if self.reduction == "none" else f"{self.reduction} of {text}"
     moved = [f"u{i}" for i, x in enumerate(self.inputs) if x.tangent is not None]
-    how = (self.derivative + (f" in u{self.wrt}" if self.wrt is not None else "")
+    how = (self.derivative + (" in " if self.wrt else "") + ", ".join(f"u{i}" for i in self.wrt)
            + (f" along {', '.join(moved)}" if moved else ""))
     settings = [self.dtype.name + " with x64" * self.x64, "jit" if self.jit else "eager",
                 f"loop: {self.loop}", f"mesh: {self.mesh}", f"regime: {self.regime}"]
@@ -128,7 +129,7 @@ def draw(key):
   inputs, wrt = _differentiated(source, inputs, derivative)
 
   shape = (*source.batch, *call.result_core)
-  reduction = pick(rng, {"none": 8 * (wrt is None), "sum": 1, "weighted sum": 1})
+  reduction = pick(rng, {"none": 8 * (not wrt), "sum": 1, "weighted sum": 1})
   # Neither takes an explicitly sharded axis beside a replicated one.
   loops = source.batch and mesh != "explicit"
   return Program(
@@ -180,12 +181,10 @@ def _producer(source, operand):
 
 
 def _differentiated(source, inputs, derivative):
-  """The inputs with their tangents, and the index of the one that a gradient is for."""
+  """The inputs with their tangents, and the indices of those that a gradient is for."""
   free = [i for i, x in enumerate(inputs) if x.passed_as == "argument" and not x.operand.discrete]
-  wrt = source.choose(*free) if "grad" in derivative else None
-  if derivative == "jvp":
-    moved = {source.choose(*free), source.choose(*free)}
-  else:
-    moved = {source.choose(wrt, source.choose(*free))} if ORDERS[derivative] == 2 else ()
+  some = lambda: tuple(free) if source.chance(.6) else (source.choose(*free),)
+  wrt = some() if "grad" in derivative else ()
+  moved = some() if derivative not in ("value", "grad") else ()
   return [dataclasses.replace(x, tangent=_multipliers(source, x.values.shape)) if i in moved else x
           for i, x in enumerate(inputs)], wrt

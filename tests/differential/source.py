@@ -7,7 +7,8 @@ import numpy as np
 
 inf, nan = math.inf, math.nan
 
-REGIMES = {"everyday": 4, "wide": 3, "extreme": 1.5, "edges": 2.5}
+# "mixed" has a little of everything, and magnitudes up to the limits of the dtype.
+REGIMES = {"everyday": 2.5, "wide": 2, "edges": 1.5, "mixed": 4}
 
 
 def pick(rng, weights):
@@ -29,7 +30,7 @@ class Source:
     self.eps = float(info.eps)
     # How many powers of ten the magnitudes span, on either side of 1.
     limit = min(.85 * math.log10(float(info.max)), self.choose(30, 30, 200))
-    self.decades = {"wide": min(limit, self.choose(2, 4, 7)), "extreme": limit}.get(regime, 1)
+    self.decades = {"wide": min(limit, self.choose(2, 4, 7)), "mixed": limit}.get(regime, 1)
 
   def choose(self, *options):
     return options[self.rng.integers(len(options))]
@@ -38,7 +39,7 @@ class Source:
     return self.rng.random() < p
 
   def shape(self):
-    return self.choose(self.batch, self.batch, self.batch, self.batch[1:], ())
+    return self.choose(*[self.batch] * 5, self.batch[1:], ())
 
   def rounded(self, x):
     x = np.asarray(x, float).astype(self.dtype).astype(float)
@@ -51,9 +52,8 @@ class Source:
     return self.rounded(np.where(self.rng.random(shape) < share, other, x))
 
   def with_edges(self, x, *edges):
-    if self.regime != "edges":
-      return self.rounded(x)
-    return self.mix(x, self.rng.choice(edges, np.shape(x)), .3)
+    share = {"edges": .3, "mixed": .1}.get(self.regime, 0)
+    return self.mix(x, self.rng.choice(edges, np.shape(x)), share)
 
   def sizes(self, shape, decades=inf):
     """Positive numbers. Ordinary ones stay among the others, since faults need both."""

@@ -29,11 +29,11 @@ def run(program):
   try:
     with jax.enable_x64(program.x64), _mesh_context(program):
       f = jax.jit(staged(program)) if program.jit else staged(program)
-      result = np.asarray(f(*arguments(program)))
+      result = _joined(f(*arguments(program)))
       values, noise = result.astype(float), np.zeros(result.shape)
       # A single error can be small by luck. The spread of a few shows what is usual.
       for seed in range(NUDGES):
-        change = abs(np.asarray(f(*arguments(program, nudge=seed))).astype(float) - values)
+        change = abs(_joined(f(*arguments(program, nudge=seed))).astype(float) - values)
         noise = np.maximum(noise, np.where(np.isfinite(change), change, 0))
     return Outcome(values, result.dtype.name, noise)
   except Exception as error:
@@ -41,11 +41,11 @@ def run(program):
 
 
 def arguments(program, nudge=None):
-  """The inputs, and their tangents. Those that the program closes over are None."""
+  """The inputs, with None for those that the program closes over, and the tangents by index."""
   rng, eps = np.random.default_rng(nudge), float(ml_dtypes.finfo(program.dtype).eps)
 
   def placed(x, values):
-    if x.passed_as != "argument" or values is None:
+    if x.passed_as != "argument":
       return None
     values = np.asarray(values).astype(x.operand.dtype or program.dtype)
     if program.mesh == "none":
@@ -58,31 +58,40 @@ def arguments(program, nudge=None):
     return x.values + eps * x.rounding() * rng.integers(-1, 2, x.values.shape)
 
   return ([placed(x, nudged(x)) for x in program.inputs],
-          [placed(x, x.tangent) for x in program.inputs])
+          {i: placed(x, x.tangent) for i, x in enumerate(program.inputs) if x.tangent is not None})
 
 
 def staged(program):
   """The program, as a function of what `arguments` returns."""
   primal = _primal(program)
 
-  def gradient(i):
-    return lambda inputs: jax.grad(lambda u: primal(_replaced(inputs, {i: u})))(inputs[i])
+  def grad(f, inputs, indices):
+    return jax.grad(lambda new: f(_replaced(inputs, new)))({i: inputs[i] for i in indices})
 
   def jvp(f, inputs, tangents):
-    moved = {i: tangent for i, tangent in enumerate(tangents) if tangent is not None}
     return jax.jvp(lambda new: f(_replaced(inputs, new)),
-                   [{i: inputs[i] for i in moved}], [moved])[1]
+                   [{i: inputs[i] for i in tangents}], [tangents])[1]
+
+  def gradient(inputs):
+    return grad(primal, inputs, program.wrt)
 
   def grad_of_grad(inputs, tangents):
-    (j, tangent), = [(j, tangent) for j, tangent in enumerate(tangents) if tangent is not None]
-    slope = lambda u: jnp.sum(gradient(j)(_replaced(inputs, {program.wrt: u})) * tangent)
-    return jax.grad(slope)(inputs[program.wrt])
+    def slope(inputs):
+      return sum(jnp.sum(g * tangents[i]) for i, g in grad(primal, inputs, tangents).items())
+    return grad(slope, inputs, program.wrt)
 
   return {"value": lambda inputs, tangents: primal(inputs),
           "jvp": lambda inputs, tangents: jvp(primal, inputs, tangents),
-          "grad": lambda inputs, tangents: gradient(program.wrt)(inputs),
-          "jvp of grad": lambda inputs, tangents: jvp(gradient(program.wrt), inputs, tangents),
+          "grad": lambda inputs, tangents: gradient(inputs),
+          "jvp of grad": lambda inputs, tangents: jvp(gradient, inputs, tangents),
           "grad of grad": grad_of_grad}[program.derivative]
+
+
+def _joined(result):
+  """One array, also for the gradients in several inputs."""
+  if isinstance(result, dict):
+    return np.concatenate([np.ravel(np.asarray(result[i])) for i in sorted(result)])
+  return np.asarray(result)
 
 
 def _replaced(items, new):
