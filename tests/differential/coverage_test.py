@@ -80,9 +80,9 @@ def test_every_edit_is_covered(ran, stock):
 
   # The same check must notice a function that no subject calls.
   hypot, = [edit for edit in EDITS if edit.name == "hypot"]
-  sinc = dataclasses.replace(hypot, name="sinc", imports=("guard_sinc",),
-                             target=manifest.Place(hypot.target.file, "sinc"))
-  assert uncovered([sinc], ran, stock) == ["sinc"]
+  new = dataclasses.replace(hypot, name="heaviside", imports=("guard_heaviside",),
+                            target=manifest.Place(hypot.target.file, "heaviside"))
+  assert uncovered([new], ran, stock) == ["heaviside"]
 
 
 def test_every_reason_is_in_use():

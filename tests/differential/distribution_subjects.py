@@ -118,10 +118,15 @@ def univariate(name, method, source):
     place = rest[n_shapes:]
     return rest[:n_shapes], *place, *(0, 1)[len(place):]
 
-  def domain(x, *rest):
+  def is_valid(x, *rest):
     shapes, _, scale = split(rest)
-    known = not any(map(mp.isnan, (x, *rest)))
-    return known and scale > 0 and family.valid(*shapes) and (not quantile or 0 < x < 1)
+    return not any(map(mp.isnan, (x, *rest))) and scale > 0 and family.valid(*shapes)
+
+  def domain(x, *rest):
+    return is_valid(x, *rest) and (not quantile or 0 < x < 1)
+
+  def reference(*lane):
+    return row.reference(*lane) if is_valid(*lane) else math.nan
 
   def exact(x, *rest):
     shapes, loc, scale = split(rest)
@@ -137,7 +142,7 @@ def univariate(name, method, source):
         return OUTSIDE[method][bool(z >= high)]
     return row.exact(x, *shapes, *(loc, scale)[:n_place])
 
-  return Call(public(row.name), operands, exact, row.reference, domain, distribution=True)
+  return Call(public(row.name), operands, exact, reference, domain, distribution=True)
 
 
 def proportions(source, size):

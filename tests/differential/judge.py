@@ -83,8 +83,11 @@ def suspects(stock, noise, fork, dtype, order):
 def verdict(program, stock, fork):
   if fork.error:
     return Verdict() if stock.error else Verdict("raises where stock does not", fork.error)
+  if stock.died:
+    return Verdict()  # One lane can hang it, which says nothing of the others.
   if stock.error:  # No answer is judged like a NaN.
-    stock = dataclasses.replace(fork, values=np.full_like(fork.values, math.nan))
+    stock = dataclasses.replace(fork, values=np.full_like(fork.values, math.nan),
+                                noise=np.zeros_like(fork.values))
   types = [f"{side.dtype}{list(side.values.shape)}" for side in (stock, fork)]
   if types[0] != types[1]:
     return Verdict("has another type than on stock", "stock {}, fork {}".format(*types))
@@ -113,12 +116,19 @@ def _judge_element(program, index, numbers):
         return "", truth
   truth = oracle.truth(program, index, thorough=True)
   found = fault(*numbers, truth, program.dtype, program.order)
-  if found and math.isnan(numbers[2]) and program.mask is not None:
-    # A mask multiplies a derivative by 0. If that has overflowed, only luck avoids a NaN.
-    with contextlib.suppress(oracle.Unknown):
-      if overflows(oracle.truth(_unmasked(program), index, thorough=True), program.dtype):
-        return "", truth
+  if found and math.isnan(numbers[2]) and _mask_hides_overflow(program, index):
+    return "", truth
   return found, truth
+
+
+def _mask_hides_overflow(program, index):
+  """A mask multiplies a derivative by 0. If that has overflowed, only luck avoids a NaN."""
+  if program.mask is None:
+    return False
+  try:
+    return overflows(oracle.truth(_unmasked(program), index, thorough=True), program.dtype)
+  except oracle.Unknown:
+    return program.consumer != "none"  # Such as log(0), which is not the function's doing.
 
 
 def _unmasked(program):

@@ -100,6 +100,10 @@ def _one_hot(shape, index):
 
 
 def _thorough(program, term):
+  if program.order:
+    values = _evaluate(dataclasses.replace(program, derivative="value"), map(to_mp, term.point))
+    if any(map(mp.isnan, values)):
+      raise Unknown  # An invalid point has no slope, however near the valid ones are.
   sides = []
   for signs in itertools.product((1, -1), repeat=program.order):
     try:

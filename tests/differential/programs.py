@@ -125,7 +125,7 @@ def draw(key):
 
   call = SUBJECTS[name](source)
   inputs = _inputs(source, call, mesh)
-  derivative = pick(rng, {"value": 6, "jvp": 2, "grad": 6, "jvp of grad": 2, "grad of grad": 2})
+  derivative = pick(rng, {"value": 7, "jvp": 2, "grad": 6, "jvp of grad": 2, "grad of grad": 1.5})
   inputs, wrt = _differentiated(source, inputs, derivative)
 
   shape = (*source.batch, *call.result_core)

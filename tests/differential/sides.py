@@ -12,7 +12,7 @@ import jax
 from differential import programs, staging
 
 TESTS = pathlib.Path(__file__).parent.parent
-SECONDS_PER_PROGRAM = 120
+SECONDS_PER_PROGRAM = 300  # With its compilation.
 PROGRAMS_PER_PROCESS = 150  # Each compiled program keeps memory maps, of which a process has few.
 
 
@@ -43,11 +43,11 @@ class Side:
     try:
       print(key, file=self.child.stdin, flush=True)
       if not select.select([self.child.stdout], [], [], SECONDS_PER_PROGRAM)[0]:
-        raise TimeoutError(f"no result after {SECONDS_PER_PROGRAM} s")
+        raise TimeoutError
       outcome = pickle.load(self.child.stdout.buffer)
     except (EOFError, OSError) as error:
       self.close()
-      return staging.Outcome(error=f"the process hung or died: {error}")
+      return staging.Outcome(error=f"hung or crashed ({type(error).__name__})", died=True)
     if saved:
       partial = saved.with_name(f"{os.getpid()}.partial")
       partial.write_bytes(pickle.dumps(outcome))

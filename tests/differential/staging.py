@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import signal
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from differential.programs import DEVICES
 
 CONSUMERS = {"none": lambda y: y, "log": lambda y: jnp.log(jnp.abs(y)), "exp": jnp.exp}
 NUDGES = 4
+SECONDS_TO_RUN = 15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,13 +24,17 @@ class Outcome:
   dtype: str = ""
   noise: np.ndarray | None = None  # How far the values move when the inputs move by an ulp.
   error: str = ""
+  died: bool = False  # The process hung or crashed.
 
 
 @np.errstate(all="ignore")
 def run(program):
   try:
     with jax.enable_x64(program.x64), _mesh_context(program):
-      f = jax.jit(staged(program)) if program.jit else staged(program)
+      f = staged(program)
+      if program.jit:
+        f = jax.jit(f).lower(*arguments(program)).compile()
+        signal.alarm(SECONDS_TO_RUN)  # Only the end of the process stops a loop inside XLA.
       result = _joined(f(*arguments(program)))
       values, noise = result.astype(float), np.zeros(result.shape)
       # A single error can be small by luck. The spread of a few shows what is usual.
@@ -38,6 +44,8 @@ def run(program):
     return Outcome(values, result.dtype.name, noise)
   except Exception as error:
     return Outcome(error=f"{type(error).__name__}: {str(error).strip()[:300]}")
+  finally:
+    signal.alarm(0)
 
 
 def arguments(program, nudge=None):

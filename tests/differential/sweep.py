@@ -46,7 +46,7 @@ def sweep(keys, stock, fork):
     program = programs.draw(key)
     verdict = judge.verdict(program, theirs, ours)
     tally.update(judged=verdict.judged, unknown=verdict.unknown,
-                 both_raise=bool(theirs.error and ours.error))
+                 both_raise=bool(theirs.error and ours.error), stock_died=theirs.died)
     if verdict.fault:
       failures[f"{key.partition(':')[0]}: {verdict.fault}"] += 1
       report = f"{program}\n{verdict.details}\nmake test-differential PROGRAM='{key}'"
@@ -55,9 +55,9 @@ def sweep(keys, stock, fork):
       print(f"{n} of {len(keys)} programs, {failures.total()} failed\n", flush=True)
   for what, n in sorted(failures.items()):
     print(f"{n:4} {what}")
-  print(f"{failures.total()} of {len(keys)} programs failed, and {tally['both_raise']} raise on "
-        f"both sides. Where the sides differ, the oracle judged {tally['judged']} elements and "
-        f"had no answer for {tally['unknown']}.")
+  print(f"{failures.total()} of {len(keys)} programs failed. {tally['both_raise']} raise on both "
+        f"sides, and {tally['stock_died']} hang or crash stock. Where the sides differ, the oracle "
+        f"judged {tally['judged']} elements and had no answer for {tally['unknown']}.")
   return failures.total()
 
 
