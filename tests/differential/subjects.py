@@ -9,12 +9,21 @@ from differential import array_subjects, distribution_subjects, special_subjects
 
 SUBJECTS = array_subjects.SUBJECTS | special_subjects.SUBJECTS | distribution_subjects.SUBJECTS
 
+# Stock takes up to half a minute to compile a derivative of these, and a fraction of a second for
+# most of the others.
+SLOW = (r"special\.(beta|betaln|gammaincc?inv|hyp2f1|poch)$"
+        r"|stats\.(betabinom|nbinom|truncnorm|beta\.(log)?pdf)")
+
 
 def turns(name):
   """The methods of a distribution share their code. Array functions have the most options."""
+  if re.search(SLOW, name):
+    return 1
   if name in array_subjects.SUBJECTS:
-    return 6 if re.search("det|softmax|logsumexp", name) else 2
-  return 2 if name in special_subjects.SUBJECTS else 1
+    return 12 if re.search("det|softmax|logsumexp", name) else 5
+  if name in special_subjects.SUBJECTS:
+    return 7
+  return 3
 
 
 def keys(count, seed=0, only=""):
