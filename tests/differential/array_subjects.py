@@ -1,5 +1,6 @@
 """The functions of a vector or a matrix: softmax and its kin, det, scatters and rotations."""
 
+import dataclasses
 import functools
 import math
 
@@ -57,6 +58,17 @@ def softmax(name, s):
 
   return Call(function, [x, *masks], exact, result_core=(size,),
               note=f"axis={axis}" + ", where" * len(masks))
+
+
+def softmax_with_other_rule(s):
+  """A flag chooses between two implementations."""
+  call = softmax("nn.softmax", s)
+
+  def function(*operands):
+    with jax.softmax_custom_jvp(not jax.config.jax_softmax_custom_jvp):
+      return call.function(*operands)
+
+  return dataclasses.replace(call, function=function)
 
 
 def logsumexp(s):
@@ -223,6 +235,7 @@ def magnitude(s):
 SUBJECTS = {
     **{name: functools.partial(softmax, name)
        for name in ("nn.softmax", "nn.log_softmax", "special.softmax", "special.log_softmax")},
+    "nn.softmax[other rule]": softmax_with_other_rule,
     "special.logsumexp": logsumexp,
     "jnp.linalg.det": functools.partial(det, [general, rank_deficient, badly_scaled]),
     "jnp.linalg.det[ill-conditioned]": functools.partial(

@@ -101,7 +101,7 @@ def verdict(program, stock, fork):
         numbers = [float(x[index]) for x in (stock.values, stock.noise, fork.values)]
         found, truth = _judge_element(program, index, numbers)
         judged += 1
-        if found:
+        if found and not _is_rounding_of_a_zero(program, index, stock.values, numbers[2], truth):
           return Verdict(found, _details(program, index, numbers, truth), judged)
   return Verdict(judged=judged, unknown=len(indices) - judged)
 
@@ -119,6 +119,19 @@ def _judge_element(program, index, numbers):
   if found and math.isnan(numbers[2]) and _mask_hides_overflow(program, index):
     return "", truth
   return found, truth
+
+
+def _is_rounding_of_a_zero(program, index, stock, fork, truth):
+  """A 0 in the gradient for a vector has no scale of its own, so it takes the vector's."""
+  if not program.wrt or truth.size or truth.low or truth.high:
+    return False
+  wrt, element = oracle.locate(program, index)
+  x = program.inputs[wrt]
+  size = math.prod(x.values.shape[len(x.operand.batch):])
+  start = index[0] - np.ravel_multi_index(element, x.values.shape) % size if size > 1 else index[0]
+  lane = abs(stock[start:start + size])
+  scale = np.max(lane, where=np.isfinite(lane), initial=0)
+  return abs(fork) <= rounding(program.dtype, program.order) * scale
 
 
 def _mask_hides_overflow(program, index):
