@@ -4,4 +4,4 @@
 "0.12.1+fork.7" as (0, 12, 7).
 """
 
-__fork_version__ = "0.12.1+fork.1"
+__fork_version__ = "0.12.1+fork.2"

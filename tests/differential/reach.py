@@ -10,6 +10,8 @@ from differential.distribution_subjects import FAMILIES
 from differential.source import Source
 from differential.subjects import SUBJECTS
 
+CURVATURES = ("special.erfcx",)  # Only their second derivatives change.
+
 
 def trace(name):
   call = SUBJECTS[name](Source(np.random.default_rng(0), np.dtype(np.float32), (2,), "everyday"))
@@ -17,7 +19,9 @@ def trace(name):
   real = {i: operands[i] for i, x in enumerate(call.operands) if not x.discrete}
   f = lambda real: call.function(*[real.get(i, x) for i, x in enumerate(operands)])
   # Some edits change only a derivative. A distribution's edit is its whole file.
-  jax.eval_shape(f if call.distribution else lambda real: jax.jvp(f, [real], [real]), real)
+  for _ in range(0 if call.distribution else 2 if name in CURVATURES else 1):
+    f = lambda real, f=f: jax.jvp(f, [real], [real])
+  jax.eval_shape(f, real)
 
 
 def main():

@@ -112,6 +112,8 @@ for name in ("dawsn", "i0e", "i1e", "sici[0]", "fresnel[0]", "fresnel[1]"):
   subject(f"special.{name}", reals(1))
 for name in ("spence", "sici[1]"):
   subject(f"special.{name}", lambda s: [s.positive()], nonnegative)
+subject("special.erfcx", reals(1, 3), exact=lambda x: mp.exp(x * x) * mp.erfc(x),
+        reference=sp.erfcx)
 subject("special.i0", reals(1, 2), exact=lambda x: mp.besseli(0, x), reference=sp.i0)
 subject("special.i1", reals(1, 2), exact=lambda x: mp.besseli(1, x), reference=sp.i1)
 subject("special.expi", lambda s: [s.mix(s.real(3), s.around(70., 10), .2)],

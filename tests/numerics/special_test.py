@@ -40,6 +40,13 @@ def test_slopes_of_scaled_bessel_functions_far_out(order):
     np.testing.assert_allclose(jax.jit(jax.vmap(f))(x), want, rtol=2e-4)
 
 
+def test_curvature_of_erfcx_on_an_array():
+  x = np.float32([-.5, 1, 9])
+  slope = jax.grad(lambda x: special.erfcx(x).sum())
+  want = [float(mp.diff(lambda x: mp.exp(x * x) * mp.erfc(x), float(point), 2)) for point in x]
+  assert_close(jax.grad(lambda x: slope(x).sum())(x), np.array(want))
+
+
 def test_wofz_far_out():
   z = np.complex64([1 + 1j, 2 - .5j, 10j, 40 + 3j, -1e25 + 1j, complex(inf, -1), complex(0, inf)])
   np.testing.assert_allclose(without_leaks(special.wofz, z), scipy.special.wofz(z), rtol=1e-5)

@@ -99,8 +99,10 @@ def _cofactors_rule(primals: tuple[Array], tangents: tuple[Array]
     return linalg._cofactor_solve(jnp.where(weak, identity, a), identity)[1].mT
 
   def by_smooth_det(a: Array) -> Array:
-    det, pull_back = api.vjp(smooth_det, a)
-    return pull_back(jnp.ones_like(det))[0]
+    # Some of its terms are multiples of det, which underflows before the cofactors do.
+    limits, size = dtypes.finfo(a.dtype), jnp.abs(lax.stop_gradient(cofactors)).max((-2, -1))
+    boost = jnp.where((size > 0) & (size < limits.tiny ** .5), 4. ** limits.nmant, 1).astype(a.dtype)
+    return api.vjp(smooth_det, a)[1](boost)[0] / boost[..., None, None]
 
   def by_either(a: Array) -> Array:
     rare = lax.cond(weak.any(), by_smooth_det, jnp.zeros_like, jnp.where(weak, a, identity))

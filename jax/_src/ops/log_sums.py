@@ -48,11 +48,12 @@ def _weighted(axis: Axis, keepdims: bool, return_sign: bool, where: ArrayLike | 
   idle = b == 0
   live = lax.stop_gradient(jnp.where(idle, -np.inf, a))
   peak = jnp.max(live, axis, initial=-np.inf, keepdims=True)
-  peak = jnp.where(jnp.isfinite(peak), peak, 0)
+  finite = jnp.isfinite(peak)
+  peak = jnp.where(finite, peak, 0)
   # The slope in a weight of 0 may meet a zero, so it must stay finite, even times a cotangent.
   ceiling, shifted = .8 * math.log(largest(a)), a - peak
   capped = jnp.where(a < np.inf, lax.full_like(a, ceiling, shape=()), -np.inf)
-  terms = b * lax.exp(jnp.where(idle & ~(shifted < ceiling), capped, shifted))
+  terms = b * lax.exp(jnp.where(idle & ~(finite & (shifted < ceiling)), capped, shifted))
   total = jnp.sum(terms, axis, keepdims=keepdims)
   log, sign = lax.log(jnp.abs(total)) + peak.reshape(total.shape), lax.sign(total)
   return (log, sign) if return_sign else nan_where(sign < 0, log)

@@ -29,9 +29,17 @@ def _gamma(a: Array, x: Array) -> Array:
   return where(near, (log1p_excess(gap, mean) + at_mean) - log, far)
 
 
+def _reciprocal(x: Array) -> Array:
+  return quotient(lax.full_like(x, 1), x)
+
+
+# The quotient rule would leave the rounding error of 1 / x - 1 / x in the curvature.
+_gamma_slope = pointwise(lambda a, x: (a - 1 - x) / x, lambda _, a, x: _reciprocal(x),
+                         lambda _, a, x: quotient(1 - a, x) * _reciprocal(x))
+
 # (a - 1) log(x) - x - lgamma(a)
 gamma_logpdf = pointwise(_gamma, lambda _, a, x: lax.log(x) - lax.digamma(a),
-                         lambda _, a, x: quotient(a - 1 - x, x))
+                         lambda _, a, x: _gamma_slope(a, x))
 
 
 @api.jit

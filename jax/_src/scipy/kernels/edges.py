@@ -28,15 +28,20 @@ def vanishing_power(distance: Array, power: Array | float) -> Array:
 def infinite_slopes(distance: Array, power: Array) -> Array:
   """0, with those derivatives of distance ** power that are infinite. A power of 0 has none."""
   distance = jnp.broadcast_arrays(distance, power)[0]
-  power = lax.convert_element_type(lax.stop_gradient(power), distance.real.dtype)
+  power = where(power == 0, np.inf, power).astype(distance.dtype)
   return _steep_zero(distance, power)
 
 
-def _slope(_: Array, distance: Array, power: Array) -> Array:
-  lower = _infinite_part(distance, where(power == 0, 0, power - 1))
-  return lax.convert_element_type(power, distance.dtype) * lower
+def _in_distance(_: Array, distance: Array, power: Array) -> Array:
+  lower = _infinite_part(distance, where(power == 0, np.inf, power - 1))
+  return lax.sign(power) * lower
+
+
+def _in_power(answer: Array, distance: Array, power: Array) -> Array:
+  return where(power <= 0, -np.inf, lax.full_like(answer, 0))
 
 
 _infinite_part: Formula = pointwise(
-    lambda distance, power: where(power < 0, np.inf, lax.full_like(distance, 0)), _slope)
-_steep_zero = pointwise(lambda distance, power: lax.full_like(distance, 0), _slope)
+    lambda distance, power: where(power < 0, np.inf, lax.full_like(distance, 0)),
+    _in_distance, _in_power)
+_steep_zero = pointwise(lambda distance, power: lax.full_like(distance, 0), _in_distance, _in_power)

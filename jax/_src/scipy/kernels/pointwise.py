@@ -19,6 +19,7 @@ from jax._src.ad_util import SymbolicZero
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.lax.alike import sharded_alike
 from jax._src.numpy.util import promote_args_inexact
+from jax._src.scipy.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -28,7 +29,13 @@ Formula = Callable[..., Array]
 
 def pointwise(f: Formula, *slopes: Formula | None) -> Formula:
   """Gives `f` a derivative rule. `slopes[i](answer, *args)` is a known slope in argument i."""
-  differentiable = custom_jvp(lambda *args: f(*args))  # Hides any defaults of `f`.
+  @custom_jvp
+  def differentiable(*args: Array) -> Array:
+    # Under vmap, a value that ignores an argument would lack the batch axis of its tangent.
+    answer = f(*args)
+    for arg in args:
+      answer = where(False, lax.convert_element_type(arg, answer.dtype), answer)
+    return answer
 
   def slope(i: int, answer: Array, args: Sequence[Array]) -> Array:
     known = slopes[i] if i < len(slopes) else None

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
+from jax._src.custom_derivatives import custom_jvp
 from jax._src.numpy.util import promote_args_complex
+from jax._src.numpy.vectorize import vectorize
 from jax._src.scipy.kernels.elementary import bessel_asymptote, by_precision, horner, largest
 from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise
 from jax._src.scipy.kernels.selection import where
@@ -35,6 +38,14 @@ def guard_dawsn(stock: Formula) -> Formula:
     return where(near, x, stock(where(near, 1, x)))
 
   return in_place_of(stock, pointwise(dawsn, slope), strong=True)
+
+
+def curvature_of_arrays(slope: custom_jvp[Array]) -> custom_jvp[Array]:
+  """Stock's rule for the slope of erfcx takes only scalars."""
+  stock_rule: Any = slope.jvp
+  each = vectorize(lambda x, answer, *tangents: stock_rule((x, answer), tangents))
+  slope.defjvp(lambda primals, tangents: each(*primals, *tangents))
+  return slope
 
 
 def guard_wofz(stock: Formula) -> Formula:

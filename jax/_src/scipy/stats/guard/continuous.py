@@ -239,7 +239,7 @@ def _depth(share: Array, on_edge: Array, side: _Side | None) -> Array:
     power, g = side.expand(d / 2)
     d = where(power == 0, mass * _bounded_exp(-g), 0)
   root = where(side.exists, 1 / jnp.maximum(power + 1, 1 / 8), STEEP)
-  return d + infinite_slopes(share, where(on_edge, root, 0))
+  return d + infinite_slopes(share, where(on_edge, lax.stop_gradient(root), 0))
 
 
 def _bounded_exp(x: Array) -> Array:
