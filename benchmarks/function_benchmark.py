@@ -34,7 +34,8 @@ def gradient(workload: Workload, x: Any, *rest: Any) -> Any:
 def programs() -> Iterator[tuple[Key, jax.stages.Wrapped, list[Any]]]:
   for name, workload in WORKLOADS.items():
     args = jax.device_put(workload.arguments())
-    for kind, f in (("value", workload.function), ("gradient", functools.partial(gradient, workload))):
+    kinds = dict(value=workload.function, gradient=functools.partial(gradient, workload))
+    for kind, f in kinds.items():
       yield (name, kind), jax.jit(lambda *args, f=f: f(*args)), args
 
 

@@ -56,6 +56,8 @@ def fault(stock, noise, fork, truth, dtype, order):
       return ""
     return "not finite where stock is right" if theirs <= wrong else ""
   if not math.isfinite(stock):
+    if truth.slack > truth.size > 0:  # The rounding of the inputs leaves not even its magnitude.
+      return ""
     return "finite and wrong where stock is not finite" if ours > wrong + truth.slack else ""
   if ours > MARGIN * max(theirs, noise) + floor + truth.slack:
     return "less accurate than stock"

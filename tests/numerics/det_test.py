@@ -71,6 +71,20 @@ def test_badly_scaled_matrix():
   assert_close(jax.grad(jnp.linalg.det)(np.float32(a)), cofactors(a), rtol=1e-3, atol=0)
 
 
+def test_half_precision():
+  a = np.float16([[2, 1, 0], [1, 3, 1], [0, 1, 0]])
+  assert_close(jax.grad(jnp.linalg.det)(a), cofactors(a), atol=1e-2)
+
+
+@pytest.mark.parametrize("n", [3, 4])
+def test_second_derivative_on_an_explicit_mesh(n):
+  a = of_every_rank(n)[-8:]
+  gradient = jax.grad(lambda a: jnp.linalg.det(a).sum())
+  with jax.set_mesh(mesh(i=4, explicit=True)):
+    got = jax.jit(lambda a: jax.jvp(gradient, (a,), (a,))[1])(jax.device_put(a, jax.P("i")))
+  assert_close_in_norm(np.asarray(got) / (n - 1), cofactors(a), 20 * size(a, n - 1))
+
+
 def test_sharded_batch():
   a, devices = of_every_rank(5), mesh(i=4)
   gradient = jax.grad(lambda a: jnp.linalg.det(a).sum())

@@ -35,6 +35,20 @@ def test_where_sums_the_gradient_of_a_replicated_operand():
   assert_close(got, np.where(x > 1.5, 0, x))
 
 
+def test_where_keeps_a_reduced_operand():
+  with jax.set_mesh(mesh(i=2, j=2, explicit=True)):
+    x = jax.device_put(data(8), jax.P("i", reduced={"j"}))
+    assert_close(jnp.where(x > 1.5, x, 2 * x), np.where(data(8) > 1.5, 1, 2) * data(8))
+
+
+@pytest.mark.parametrize("f", [jax.nn.softplus, jax.scipy.stats.norm.logpdf])
+def test_gradient_in_a_reduced_parameter(f):
+  gradient = jax.jit(jax.grad(lambda x: f(x).sum()))
+  with jax.set_mesh(mesh(i=2, j=2, explicit=True)):
+    got = jax.reshard(gradient(jax.device_put(data(8), jax.P("i", reduced={"j"}))), jax.P())
+  assert_close(got, gradient(data(8)))
+
+
 def is_quick(row):
   return not row.slow and (row.name.startswith(QUICK) or row.name.endswith(("logpdf", "logpmf")))
 

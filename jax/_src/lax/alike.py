@@ -12,28 +12,29 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from jax._src import core, traceback_util
 from jax._src.inside_jit import inside_its_jit
 from jax._src.lax import lax
+from jax._src.named_sharding import NamedSharding
 from jax._src.typing import Array
 
 traceback_util.register_exclusion(__file__)
 
 
 def sharded_alike(*operands: Any) -> list[Any]:
-  """Each operand keeps its shape, and is split as the result is along the axes that it has."""
+  """Each operand keeps its shape, and is split along an axis if another one is."""
   avals = [core.typeof(x) for x in operands]
-  if not any(any(aval.sharding.spec.partitions) for aval in avals):
-    return list(operands)
-  result = lax.broadcast_shardings(*avals)
+  splits = {axis: (name, aval.sharding.mesh) for aval in avals
+            for axis, name in enumerate(aval.sharding.spec.partitions, -aval.ndim) if name}
 
   def split(x: Any, aval: core.ShapedArray) -> Any:
-    shared = result.spec.partitions[len(result.spec.partitions) - aval.ndim:]
-    axes = tuple(None if core.definitely_equal(size, 1) else axis
-                 for size, axis in zip(aval.shape, shared))
-    if not any(axes) or axes == aval.sharding.spec.partitions:
-      return x
-    return lax.broadcast_to(x, aval.shape, result.update(spec=result.spec.update(partitions=axes)))
+    names, sharding = list(aval.sharding.spec.partitions), aval.sharding
+    for axis, (name, mesh) in splits.items():
+      if -axis <= aval.ndim and not names[axis] and not core.definitely_equal(aval.shape[axis], 1):
+        names[axis] = name
+        sharding = NamedSharding(mesh, sharding.spec.update(partitions=names))
+    return x if sharding is aval.sharding else lax.broadcast_to(x, aval.shape, sharding)
 
   return list(map(split, operands, avals))
 
@@ -41,9 +42,20 @@ def sharded_alike(*operands: Any) -> list[Any]:
 def _where(stock: Callable[..., Array]) -> Callable[..., Array]:
   @functools.wraps(stock)
   def where(condition: Any, x: Any, y: Any) -> Array:
-    if all(isinstance(operand, (Array, core.Tracer)) for operand in (condition, x, y)):
-      condition, x, y = sharded_alike(condition, x, y)
-    return stock(condition, x, y)
+    operands = [condition, x, y]
+    # Stock broadcasts the shardings only along with the shapes.
+    placed = {i: aval for i, operand in enumerate(operands) if isinstance(operand, Array)
+              and (aval := core.typeof(operand)).shape and aval.sharding.mesh._any_axis_explicit}
+    if len({aval.shape for aval in placed.values()}) == 1:
+      for i, operand in zip(placed, sharded_alike(*(operands[i] for i in placed))):
+        operands[i] = operand
+      # It cannot broadcast a scalar against a reduced array either.
+      for like in map(core.typeof, [operands[i] for i in reversed(placed)]):
+        if like.sharding.spec.reduced:
+          operands = [operand if np.ndim(operand) else
+                      lax.broadcast_in_dim(operand, like.shape, (), out_sharding=like.sharding)
+                      for operand in operands]
+    return stock(*operands)
 
   return where
 

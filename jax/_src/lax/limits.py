@@ -14,6 +14,7 @@ import numpy as np
 from jax._src import dtypes, traceback_util
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.lax import lax
+from jax._src.lax.alike import sharded_alike
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -74,7 +75,7 @@ def guard_two_infinities(stock: Rule) -> Rule:
   """Two infinities would be subtracted, or added. The answer is the larger."""
   @functools.wraps(stock, updated=())
   def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    x1, x2 = lax.asarray(x1), lax.asarray(x2)
+    x1, x2 = sharded_alike(lax.asarray(x1), lax.asarray(x2))
     if not _is_real(x1):
       return stock(x1, x2)
     both = _is_infinite(x1) & _is_infinite(x2)

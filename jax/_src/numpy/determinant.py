@@ -5,11 +5,14 @@ but it also passes a pivot of 0 before the last, where stock gives up:
 
   jax.grad(jnp.linalg.det)(jnp.diag(jnp.array([0., 1., 2., 3.])))[0, 0]  # 6; stock's is 0
 
-Higher derivatives are stock's, which divide by the pivots. If one is small, they are those of
-`smooth_det` instead.
+Higher derivatives, like stock's, divide by the pivots. If one is small, they are those of
+`smooth_det` instead, as all are up to 3 by 3.
 """
 
 from __future__ import annotations
+
+import functools
+from collections.abc import Callable
 
 import numpy as np
 from jax._src import api, core, dtypes, lax, traceback_util
@@ -23,12 +26,16 @@ from jax._src.typing import Array
 traceback_util.register_exclusion(__file__)
 
 
+@custom_jvp
 def _product(factors: Array) -> Array:
   """The product of numbers that are not 0, also if part of it leaves the range of floats."""
   plain, sizes = factors.prod(-1), jnp.abs(factors)
   by_logs = lax.sign(factors).prod(-1) * lax.exp(lax.log(sizes).sum(-1)).astype(factors.dtype)
   in_range = (jnp.abs(plain) >= dtypes.finfo(sizes.dtype).tiny) & (jnp.abs(plain) < np.inf)
   return jnp.where(in_range, plain, by_logs)
+
+
+_product.defjvps(lambda change, product, factors: product * (change / factors).sum(-1))
 
 
 def _triangular_adjugate(upper: Array) -> Array:
@@ -47,9 +54,8 @@ def _triangular_adjugate(upper: Array) -> Array:
   return lax.fori_loop(np.int32(0), np.int32(upper.shape[-1]), border, start)[0]
 
 
-@custom_jvp
-def _det_and_cofactors(a: Array) -> tuple[Array, Array]:
-  """With P a = L U, the adjugate is det(P) adj(U) inv(L) P."""
+def _by_factorization(a: Array, zero_pivots: bool) -> tuple[Array, Array]:
+  """det and its cofactors. With P a = L U, the adjugate is det(P) adj(U) inv(L) P."""
   n = a.shape[-1]
   lu, swaps, rows = lax_linalg.lu(a)
   index = lax.broadcasted_iota(rows.dtype, rows.shape, rows.ndim - 1)
@@ -60,7 +66,9 @@ def _det_and_cofactors(a: Array) -> tuple[Array, Array]:
   last, divisors = pivots[..., -1:], jnp.where(is_zero | is_last, 1, pivots)
   minor = sign * _product(divisors)[..., None]
   singular = (is_zero & ~is_last).any(-1, keepdims=True)
-  det = jnp.where(singular | (last == 0), 0, minor) * last
+  scales = jnp.where(is_zero, 1, pivots)
+  size = sign * _product(scales)[..., None]
+  det = jnp.where(singular | (last == 0), 0, size)
 
   # adj(U) is minor * inv(U with a last pivot of 1) * diag(last, ..., last, 1). The minor goes
   # in before the solve, which it keeps in range, unless it would take the right side to 0.
@@ -73,17 +81,21 @@ def _det_and_cofactors(a: Array) -> tuple[Array, Array]:
   adjugate *= jnp.where(late, minor, 1)[..., None]
 
   def past_zero_pivots(state: tuple[Array, Array]) -> tuple[Array, Array]:
-    scales = jnp.where(is_zero, 1, pivots)
     unit = jnp.where(on_diagonal, (~is_zero).astype(a.dtype)[..., None],
                      jnp.triu(lu) / scales[..., None])
     scaled = jnp.matmul(_triangular_adjugate(unit) / scales[..., None, :], right,
                         precision=lax.Precision.HIGHEST)
-    size = jnp.where(scaled == 0, 0, (sign * _product(scales)[..., None])[..., None])
-    return jnp.zeros_like(state[0]), jnp.where(singular[..., None], size * scaled, state[1])
+    exact = jnp.where(scaled == 0, 0, size[..., None]) * scaled
+    return jnp.zeros_like(state[0]), jnp.where(singular[..., None], exact, state[1])
 
-  # A loop of no steps, unlike a cond, is skipped under vmap too.
-  _, adjugate = lax.while_loop(lambda state: state[0], past_zero_pivots, (singular.any(), adjugate))
+  if zero_pivots:  # A loop of no steps, unlike a cond, is skipped under vmap too.
+    adjugate = lax.while_loop(lambda s: s[0], past_zero_pivots, (singular.any(), adjugate))[1]
   return det[..., 0], adjugate.mT
+
+
+@custom_jvp
+def _det_and_cofactors(a: Array) -> tuple[Array, Array]:
+  return _by_factorization(a, zero_pivots=True)
 
 
 @_det_and_cofactors.defjvp
@@ -95,18 +107,17 @@ def _cofactors_rule(primals: tuple[Array], tangents: tuple[Array]
                                                  range(a.ndim - 2))
   weak = _has_weak_pivot(*lax.stop_gradient((a, det)))[..., None, None]
 
-  def by_stock(a: Array) -> Array:
-    return linalg._cofactor_solve(jnp.where(weak, identity, a), identity)[1].mT
-
   def by_smooth_det(a: Array) -> Array:
     # Some of its terms are multiples of det, which underflows before the cofactors do.
     limits, size = dtypes.finfo(a.dtype), jnp.abs(lax.stop_gradient(cofactors)).max((-2, -1))
-    boost = jnp.where((size > 0) & (size < limits.tiny ** .5), 4. ** limits.nmant, 1).astype(a.dtype)
+    is_tiny = (size > 0) & (size < limits.tiny ** .5)
+    boost = jnp.where(is_tiny, 4. ** limits.nmant, 1).astype(a.dtype)
     return api.vjp(smooth_det, a)[1](boost)[0] / boost[..., None, None]
 
   def by_either(a: Array) -> Array:
     rare = lax.cond(weak.any(), by_smooth_det, jnp.zeros_like, jnp.where(weak, a, identity))
-    return jnp.where(weak, rare, by_stock(a))
+    usual = _by_factorization(jnp.where(weak, identity, a), zero_pivots=False)[1]
+    return jnp.where(weak, rare, usual)
 
   change = api.jvp(by_either, primals, tangents)[1]
   return (det, cofactors), ((cofactors * a_dot).sum((-2, -1)), change)
@@ -118,13 +129,16 @@ def _has_weak_pivot(a: Array, det: Array) -> Array:
   return small.any(-1) | (det == 0)
 
 
-def _rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+def _rule(stock: Callable[[Array], Array], primals: tuple[Array],
+          tangents: tuple[Array]) -> tuple[Array, Array]:
   (a,), n = primals, primals[0].shape[-1]
   if not core.is_constant_dim(n) or n < 2:
     return linalg._det_jvp(primals, tangents)
+  if n <= 3:
+    return stock(a), api.jvp(smooth_det, primals, tangents)[1]
   det, cofactors = _det_and_cofactors(a)
   return det, (cofactors * tangents[0]).sum((-2, -1))
 
 
 for _det in (linalg._det, linalg._det_2x2, linalg._det_3x3):
-  _det.defjvp(_rule)
+  _det.defjvp(functools.partial(_rule, _det))

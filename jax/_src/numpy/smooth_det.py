@@ -38,10 +38,19 @@ def _small_det(a: Array) -> Array:
 
   So the rows are first combined, by constants, to make the matrix triangular.
   """
-  lu, _, rows = lax_linalg.lu(lax.stop_gradient(a))
-  upper = lax_linalg.triangular_solve(lu, _permuted(a, rows, -2), left_side=True, lower=True,
-                                      unit_diagonal=True)
-  return _sign(rows).astype(a.dtype) * _polynomial(upper)
+  if a.shape[-1] < 3:
+    return _polynomial(a)
+  rows, sign = [a[..., i, :] for i in range(3)], jnp.ones_like(a[..., 0, 0])
+  for k in range(2):
+    size = lambda row, k=k: jnp.abs(lax.stop_gradient(row[..., k:k + 1]))
+    for i in range(k + 1, 3):
+      swap = size(rows[i]) > size(rows[k])
+      rows[k], rows[i] = jnp.where(swap, rows[i], rows[k]), jnp.where(swap, rows[k], rows[i])
+      sign = jnp.where(swap[..., 0], -sign, sign)
+    pivot = jnp.where(size(rows[k]) == 0, 1, rows[k][..., k:k + 1])
+    for i in range(k + 1, 3):
+      rows[i] -= lax.stop_gradient(rows[i][..., k:k + 1] / pivot) * rows[k]
+  return sign * _polynomial(jnp.stack(rows, -2))
 
 
 def _permuted(a: Array, order: Array, axis: int) -> Array:

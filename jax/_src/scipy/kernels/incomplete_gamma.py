@@ -35,11 +35,7 @@ def _log_lower_series(a: Array, x: Array, log_x: Array) -> Array:
   terms = by_precision(x, 11, 19)
   total = -a * x * lax.polynomial(
       -x, [1 / math.factorial(n) / (a + n) for n in range(1, terms + 1)], unroll=terms)
-  slight = a < .5  # 1 + a would round away most of a.
-  log_factorial = where(
-      slight, stirling.log_rising_shifted(lax.full_like(a, 1), where(slight, a, 0)),
-      lax.lgamma(1 + a))
-  return a * log_x - log_factorial + lax.log1p(total)
+  return a * log_x - stirling.log_factorial(a) + lax.log1p(total)
 
 
 def _log_outer_tail(a: Array, x: Array, is_lower: Array) -> Array:

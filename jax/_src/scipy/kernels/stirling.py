@@ -45,6 +45,13 @@ def log_rising_shifted(z: Array, m: Array) -> Array:
   return log_rising(where(small, z + LARGE, z), m) - lax.log1p(growth)
 
 
+def log_factorial(m: Array) -> Array:
+  """lgamma(1 + m), where 1 + m would round away most of a small m."""
+  slight = m < .5
+  return where(slight, log_rising_shifted(lax.full_like(m, 1), where(slight, m, 0)),
+               lax.lgamma(1 + m))
+
+
 def log_beta(a: Array, b: Array) -> Array:
   """betaln for positive arguments, at a fraction of its cost."""
   small, large = where(a < b, a, b), where(a < b, b, a)

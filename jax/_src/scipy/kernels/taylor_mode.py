@@ -39,4 +39,4 @@ def _by_forward_mode(primitive: core.Primitive, primals: Sequence[Array],
 
 def with_rules(rules: dict[core.Primitive, Any]) -> dict[core.Primitive, Any]:
   return rules | {primitive: functools.partial(_by_forward_mode, primitive)
-                  for primitive in (special.lgamma_p, special.bessel_i0e_p)}
+                  for primitive in (special.lgamma_p, special.bessel_i0e_p, lax.lax.atan_p)}

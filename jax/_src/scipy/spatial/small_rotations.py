@@ -56,14 +56,13 @@ def guard_as_rotvec(stock: Formula) -> Formula:
     quat, = promote_args_inexact("as_rotvec", quat)
     vector, real = quat[..., :3], quat[..., 3:]
     square = _square(vector)
-    norm = square + real * real
-    small = square <= _SMALL * real * real
+    small = (square < _SMALL * real * real) | (square == 0)
     # The vector is scaled by angle / sin(angle / 2), which is 2 asin(sine) / sine.
-    sine_squared = square / where(norm == 0, 1, norm)
+    sine_squared = where(small, square, 0) / where(small & (real != 0), square + real * real, 1)
     series = horner(sine_squared, [2 * math.comb(2 * k, k) / 4 ** k / (2 * k + 1)
                                    for k in range(by_precision(square, 5, 10))])
     angle = 2 * jnp.arctan2(lax.sqrt(where(small, 1, square)), jnp.abs(real))
-    scale = where(small, series, angle * lax.rsqrt(where(small, 1, sine_squared)))
+    scale = where(small, series, angle / lax.sin(angle / 2))
     scale = where(_by_row(degrees), jnp.rad2deg(scale), scale)
     return vector * where(real < 0, -scale, scale)
 

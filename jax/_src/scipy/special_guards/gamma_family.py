@@ -14,7 +14,7 @@ from jax._src import numpy as jnp
 from jax._src.scipy import special
 from jax._src.scipy.kernels import stirling
 from jax._src.scipy.kernels.elementary import LOG_2PI, at_most, by_precision, exp
-from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise, public, with_value
+from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise, public
 from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import Redefinable, compiled_with_slope, in_place_of
 from jax._src.scipy.undefined import nan_where
@@ -151,8 +151,9 @@ def guard_comb(stock: Formula) -> Formula:
     possible = (k >= 0) & (k <= n)
     finite = possible & (n < np.inf)
     top, bottom = where(finite, n, 0), where(finite, k, 0)
-    result = lax.exp(-stirling.log_beta(top - bottom + 1, bottom + 1) - lax.log1p(top))
-    result = where((bottom == 0) | (bottom == top), with_value(1., result), result)
+    fewer = where(2 * bottom < top, bottom, top - bottom)
+    more = where(2 * bottom < top, top - bottom, bottom)
+    result = lax.exp(stirling.log_rising_shifted(more + 1, fewer) - stirling.log_factorial(fewer))
     return where(finite | (possible & (k == 0)), result, where(possible, np.inf, 0))
 
   compiled = public("comb", pointwise(choose), on_complex=stock)

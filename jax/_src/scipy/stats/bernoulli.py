@@ -5,6 +5,7 @@ from __future__ import annotations
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.pointwise import pointwise, quotient
+from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import binom, guard
 from jax._src.typing import Array, ArrayLike
 
@@ -18,7 +19,7 @@ _BERNOULLI = guard.Discrete(
     support=lambda p: (0., 1.),
     collapse=lambda p: binom.collapse(lax.full_like(p, 1), p),
     logpmf=_logpmf, log_tails=lambda k, p: (lax.log1p(-p), lax.log(p)),
-    cdf=lambda k, p: 1 - p, sf=lambda k, p: p)
+    pmf=lambda k, p: where(k == 1, p, 1 - p), cdf=lambda k, p: 1 - p, sf=lambda k, p: p)
 
 
 @_BERNOULLI.describe

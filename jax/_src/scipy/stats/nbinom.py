@@ -9,6 +9,7 @@ import numpy as np
 from jax._src import lax, traceback_util
 from jax._src.scipy.kernels import incomplete_beta
 from jax._src.scipy.kernels.densities import beta_logpdf
+from jax._src.scipy.kernels.pointwise import pointwise, quotient
 from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
@@ -22,9 +23,13 @@ def collapse(n: Array, p: Array) -> guard.Collapse:
                         -n * (d + lax.square(d) / 2), n * d * ((n + 1) * d) / 2)
 
 
-def _logpmf(k: Array, n: Array, p: Array) -> Array:
+def _log_mass(k: Array, n: Array, p: Array) -> Array:
   result = beta_logpdf(n, k + 1, p) + lax.log(p) - lax.log(n + k)
   return where(k == 0, n * lax.log(p), result)
+
+
+# Through the beta density, the slope in p would be (n - 1) / p + 1 / p, which cancels at a small n.
+_logpmf = pointwise(_log_mass, None, None, lambda _, k, n, p: quotient(n, p) - quotient(k, 1 - p))
 
 
 def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:

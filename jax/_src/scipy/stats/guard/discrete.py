@@ -69,6 +69,7 @@ class Discrete(Distribution):
   """Formulas take an integer k of the support. Those of the tails never get its last."""
 
   logpmf: Formula
+  pmf: Formula | None = None  # By default, the exponential of the logarithm.
   log_tails: Callable[..., tuple[Array, Array]]  # logcdf and logsf.
   collapse: Callable[..., Collapse] | None = None
 
