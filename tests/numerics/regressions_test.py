@@ -24,6 +24,14 @@ def test_det_of_a_kernel_matrix_with_repeated_points():
   assert_close(np.diag(second)[4:], -np.diag(inverse @ inverse)[4:], rtol=1e-2)
 
 
+def test_curvature_of_det_with_two_equal_columns():
+  a = np.float32(np.random.default_rng(0).normal(size=(200, 4, 4)))
+  a[..., 1] = a[..., 0]
+  f = lambda t: jnp.linalg.det(a + t * jnp.eye(4))
+  want = np.array([2 * np.poly(-np.float64(matrix))[2].real for matrix in a])
+  assert_close(jax.jit(jax.jacfwd(jax.jacfwd(f)))(0.), want, atol=1e-4)
+
+
 @pytest.mark.parametrize("f, at, want", [
     (lambda x: special.gammainc(.5, x), 0., [inf, -inf]),
     (lambda x: special.gammaincc(1.5, x), 0., [0, -inf]),

@@ -36,21 +36,16 @@ def _polynomial(a: Array) -> Array:
 def _small_det(a: Array) -> Array:
   """The terms of the polynomial cancel if the rows are nearly parallel.
 
-  So the rows are first combined, by constants, to make the matrix triangular.
+  So multiples of the pivot row are first taken from the others, which leaves det as it is.
   """
   if a.shape[-1] < 3:
     return _polynomial(a)
-  rows, sign = [a[..., i, :] for i in range(3)], jnp.ones_like(a[..., 0, 0])
-  for k in range(2):
-    size = lambda row, k=k: jnp.abs(lax.stop_gradient(row[..., k:k + 1]))
-    for i in range(k + 1, 3):
-      swap = size(rows[i]) > size(rows[k])
-      rows[k], rows[i] = jnp.where(swap, rows[i], rows[k]), jnp.where(swap, rows[k], rows[i])
-      sign = jnp.where(swap[..., 0], -sign, sign)
-    pivot = jnp.where(size(rows[k]) == 0, 1, rows[k][..., k:k + 1])
-    for i in range(k + 1, 3):
-      rows[i] -= lax.stop_gradient(rows[i][..., k:k + 1] / pivot) * rows[k]
-  return sign * _polynomial(jnp.stack(rows, -2))
+  # XLA could compute the column anew for each use, and so choose two different pivots.
+  column = lax.lax.optimization_barrier(lax.stop_gradient(a[..., :1]))
+  index = lax.broadcasted_iota(np.int32, column.shape, a.ndim - 2)
+  is_pivot = index == jnp.argmax(jnp.abs(column), -2, keepdims=True).astype(np.int32)
+  pivot, row = (jnp.where(is_pivot, x, 0).sum(-2, keepdims=True) for x in (column, a))
+  return _polynomial(a - jnp.where(is_pivot, 0, column / jnp.where(pivot == 0, 1, pivot)) * row)
 
 
 def _permuted(a: Array, order: Array, axis: int) -> Array:
