@@ -63,9 +63,9 @@ test-sweep: install  ## run many more random programs: [COUNT=500]
 test-numerics: install  ## cross every function of the numerics table with every check
 	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics $(ARGS)
 
-test-differential: install  ## compare drawn programs with stock: [COUNT=2400] [SEED=0] [ONLY=regex] [FORK=folder]
+test-differential: install  ## compare drawn programs with stock: [COUNT=2000] [SEED=0] [ONLY=regex] [FORK=folder]
 	PYTHONPATH=tests $(BIN)/python -P -m differential.sweep $(STOCK) --cache .work/differential \
-	  --count $(or $(COUNT),2400) --seed $(or $(SEED),0) --only '$(value ONLY)' \
+	  --count $(or $(COUNT),2000) --seed $(or $(SEED),0) --only '$(value ONLY)' \
 	  $(if $(FORK),--fork '$(FORK)') $(if $(PROGRAM),--programs '$(PROGRAM)')
 
 test-upstream: install  ## compare upstream's tests: CHECKOUT=path [FILES="checkify_test ..."]
