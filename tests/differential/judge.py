@@ -52,6 +52,8 @@ def fault(stock, noise, fork, truth, dtype, order):
   if ours <= floor + truth.slack:
     return ""
   if not math.isfinite(fork):
+    if truth.slack > float(ml_dtypes.finfo(dtype).max):  # It is 0 times something that overflows.
+      return ""
     if not math.isfinite(stock) and overflows(truth, dtype):
       return ""
     return "not finite where stock is right" if theirs <= wrong else ""

@@ -186,7 +186,7 @@ def _evaluate(program, point):
         return [y.real if y.imag == 0 else mp.nan for y in results]
     except (ArithmeticError, ValueError, TypeError):
       pass  # A pole, or a limit.
-    except mp.libmp.NoConvergence:
+    except (mp.libmp.NoConvergence, MemoryError):
       raise Unknown from None
   if call.reference is None or (program.order and not inside):
     raise Unknown

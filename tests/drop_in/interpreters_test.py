@@ -50,16 +50,14 @@ def test_fuser():
     assert interpreters.error("fuser_push", f) is None
 
 
+def test_fuser_pushes_a_block_past_a_scalar_residual():
+  gradient = lambda x: jax.vjp(stats.norm.logpdf, x)[1](x)[0]
+  assert interpreters.error("fuser_push", gradient) is None
+
+
 @pytest.mark.parametrize("f", [special.digamma, special.i0e, special.i1e])
 def test_sparsify(f):
   assert interpreters.error("sparsify", f) is None
-
-
-# A documented limit: the fuser fails on a call whose result ignores its operand.
-LOST_SLOPES = {
-    "fuser_pull": ["bernoulli.cdf", "poisson.cdf", "uniform.cdf", "uniform.logpdf", "uniform.pdf"],
-    "fuser_push": ["uniform.cdf"],
-}
 
 
 @pytest.mark.sweep
@@ -72,8 +70,7 @@ def test_every_call_that_works_on_stock(interpreter, stock):
   errors = {name: interpreters.error(interpreter, calls[name]) for name in working}
   print(f"{interpreter}: {len(working)} calls work on stock")
   assert working
-  lost = {f"gradient of jax.scipy.stats.{name}" for name in LOST_SLOPES.get(interpreter, ())}
-  assert {name for name, error in errors.items() if error} == lost
+  assert {name: error for name, error in errors.items() if error} == {}
 
 
 def sinpi(x):

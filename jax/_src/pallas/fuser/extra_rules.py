@@ -5,9 +5,13 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from typing import Any
 
-from jax._src import ad_util, lax
+from jax._src import ad_util, core, lax, pjit
+from jax._src.interpreters import partial_eval as pe
+from jax._src.pallas.core import no_block_spec
 from jax._src.pallas.fuser import block_spec
 
 for _primitive in (ad_util.stop_gradient_p, lax.ceil_p, lax.digamma_p, lax.expm1_p, lax.floor_p,
@@ -36,3 +40,16 @@ def _push_polynomial(ctx: Any, block: Any, *_: Any, **__: Any) -> Any:
 @block_spec.register_eval_rule(lax.polynomial_p)
 def _evaluate_polynomial(ctx: Any, *operands: Any, **params: Any) -> Any:
   return lax.polynomial_p.bind(*operands, **params)
+
+
+def _push_call(stock: Any, ctx: Any, *blocks: Any, jaxpr: core.Jaxpr, **params: Any) -> list[Any]:
+  """Stock refuses a result that needs no block, such as a residual of a constant parameter."""
+  blocked = [block is not no_block_spec for block in blocks]
+  _, _, reached, _ = pe.partial_eval_jaxpr_nounits(jaxpr, blocked, instantiate=False)
+  pruned = jaxpr.replace(outvars=list(itertools.compress(jaxpr.outvars, reached)))
+  pushed = iter(stock(ctx, *blocks, jaxpr=pruned, **params))
+  return [next(pushed) if is_reached else no_block_spec for is_reached in reached]
+
+
+block_spec.push_block_spec_rules[pjit.jit_p] = functools.partial(
+    _push_call, block_spec.push_block_spec_rules[pjit.jit_p])

@@ -10,7 +10,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from jax._src import ad_util, lax
+from jax._src import ad_util, lax, pjit
 from jax._src import numpy as jnp
 from jax._src.frameless import Function
 from jax._src.pallas import compositions
@@ -30,14 +30,15 @@ def _not(rule: Function, ctx: Any, x: Any) -> Any:
   return lowering._lower_fun(lambda x: lax.bitwise_xor(x, np.True_))(ctx, x)
 
 
-def _stop_gradient(ctx: Any, x: Any) -> Any:
+def _identity(ctx: Any, x: Any, **_: Any) -> Any:
+  """Unlike stock's rule for reshard, it takes a literal."""
   by_lanes = ctx.module_ctx.lowering_semantics == lowering.mgpu.LoweringSemantics.Lane
   lower_literal = lowering._ensure_fa if by_lanes else lowering._ensure_ir_value
   return lower_literal(x, ctx.avals_in[0].dtype)
 
 
 for (_semantics, _), _rules in lowering.mosaic_lowering_rules.items():
-  _rules[ad_util.stop_gradient_p] = _stop_gradient
+  _rules[ad_util.stop_gradient_p] = _rules[pjit.reshard_p] = _identity
   for _primitive in (lax.expm1_p, lax.log1p_p, lax.floor_p, lax.ceil_p, lax.is_finite_p,
                      lax.reduce_or_p, lax.polynomial_p, lax.lax.fmuladd_p, ad_util.add_jaxvals_p):
     _rules.setdefault(_primitive, lowering._lower_fun(compositions.FORMULAS[_primitive]))

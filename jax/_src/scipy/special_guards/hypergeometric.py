@@ -16,7 +16,7 @@ import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.scipy.kernels.elementary import at_most, by_precision, epsilon, largest
-from jax._src.scipy.kernels.pointwise import Formula, pointwise
+from jax._src.scipy.kernels.pointwise import Formula, derivative, pointwise
 from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import in_place_of
 from jax._src.scipy.undefined import nan_where
@@ -83,7 +83,12 @@ def guard_hyp1f1(stock: Formula) -> Formula:
   def slope(_: Array, a: Array, b: Array, x: Array) -> Array:
     return a / b * formula(a + 1, b + 1, x)
 
-  formula = pointwise(_hyp1f1, None, None, slope)
+  def in_parameter(i: int) -> Formula:
+    """At a pole the value is an infinite constant, whose slope would be 0."""
+    return lambda answer, a, b, x: nan_where(jnp.isinf(answer) & (b <= 0) & (b == lax.floor(b)),
+                                             derivative(_hyp1f1, i)(a, b, x))
+
+  formula = pointwise(_hyp1f1, in_parameter(0), in_parameter(1), slope)
   return in_place_of(stock, formula, strong=True)
 
 

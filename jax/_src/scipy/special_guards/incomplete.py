@@ -44,7 +44,9 @@ def _beta_tail(method: str, a: Array, b: Array, x: Array) -> Array:
   collapsed = at_0 | at_1
   result = getattr(beta, method)(x, where(collapsed, 1, a), where(collapsed, 1, b))
   ordinary = (a > 0) & (b > 0) & ~collapsed
-  result += _steepness(method, True, x, a, ordinary) + _steepness(method, False, 1 - x, b, ordinary)
+  # The steepness at each end grows with the other shape.
+  result += (where(ordinary, b, 1) * _steepness(method, True, x, a, ordinary)
+             + where(ordinary, a, 1) * _steepness(method, False, 1 - x, b, ordinary))
   limit = beyond(method, where(at_0 & (x > 0), 1, x), 1.)
   undefined = ~((a >= 0) & (b >= 0) & (x >= 0) & (x <= 1)) | (at_0 & at_1)
   return nan_where(undefined, where(collapsed, limit, result))
