@@ -68,6 +68,17 @@ def test_second_derivative_through_vmap():
   assert_close(jax.jit(jax.grad(lambda scale: slope(scale).sum()))(jnp.ones(3)), np.full(3, -4.))
 
 
+def test_reverse_curvature_of_det_through_vmap():
+  a = np.float32([np.diag([0, 1, 2, 3]), np.diag([1, 1, 2, 3])])
+  f = jax.jit(lambda t: jax.vmap(jnp.linalg.det)(a + t * jnp.eye(4)).sum())
+  assert_close(jax.grad(jax.grad(f))(0.), 22. + 34.)
+
+
+def test_masked_xlogy_whose_slope_overflows():
+  f = lambda y: special.xlogy(np.float32([1e6, 2]), y)[1]
+  assert_close(jax.jit(jax.grad(f))(np.float32([1e-36, 4])), np.array([0, .5]))
+
+
 def test_polygamma_takes_the_array_protocol():
   class Wrapped:
     def __jax_array__(self):

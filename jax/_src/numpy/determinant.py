@@ -19,6 +19,7 @@ from jax._src import api, core, dtypes, lax, traceback_util
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.lax import linalg as lax_linalg
+from jax._src.lax import stop_gradient_transpose as stop_gradient_transpose
 from jax._src.numpy import linalg
 from jax._src.numpy.smooth_det import smooth_det
 from jax._src.typing import Array

@@ -51,5 +51,5 @@ def _push_call(stock: Any, ctx: Any, *blocks: Any, jaxpr: core.Jaxpr, **params: 
   return [next(pushed) if is_reached else no_block_spec for is_reached in reached]
 
 
-block_spec.push_block_spec_rules[pjit.jit_p] = functools.partial(
-    _push_call, block_spec.push_block_spec_rules[pjit.jit_p])
+_push_rules: dict[core.Primitive, Any] = block_spec.push_block_spec_rules
+_push_rules[pjit.jit_p] = functools.partial(_push_call, _push_rules[pjit.jit_p])

@@ -146,17 +146,21 @@ def guard_beta(stock: Formula) -> Formula:
   return in_place_of(stock, beta, strong=True)
 
 
+@pointwise
+def _log_comb(n: Array, k: Array) -> Array:
+  fewer, more = where(2 * k < n, k, n - k), where(2 * k < n, n - k, k)
+  return stirling.log_rising_shifted(more + 1, fewer) - stirling.log_factorial(fewer)
+
+
 def guard_comb(stock: Formula) -> Formula:
   def choose(n: Array, k: Array) -> Array:
     possible = (k >= 0) & (k <= n)
     finite = possible & (n < np.inf)
     top, bottom = where(finite, n, 0), where(finite, k, 0)
-    fewer = where(2 * bottom < top, bottom, top - bottom)
-    more = where(2 * bottom < top, top - bottom, bottom)
-    result = lax.exp(stirling.log_rising_shifted(more + 1, fewer) - stirling.log_factorial(fewer))
+    result = lax.exp(_log_comb(top, bottom))
     return where(finite | (possible & (k == 0)), result, where(possible, np.inf, 0))
 
-  compiled = public("comb", pointwise(choose), on_complex=stock)
+  compiled = public("comb", choose, on_complex=stock)
 
   @functools.wraps(stock)
   def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:

@@ -19,6 +19,7 @@ from jax._src import numpy as jnp
 from jax._src.ad_util import SymbolicZero
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.numpy.util import promote_args_inexact
+from jax._src.scipy.kernels.elementary import largest
 from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.special_guards.wrapping import Redefinable
 from jax._src.scipy.undefined import nan_where
@@ -51,8 +52,13 @@ def _guard(original: Callable[..., Array], log: Callable[[Array], Array],
   def guarded_jvp(primals: tuple[Array, Array],
                   tangents: tuple[Any, Any]) -> tuple[Array, Array]:
     x, y = primals
-    return guarded(x, y), _total(tangents, lambda t: t * log(y),
-                                 lambda t: t * _ratio(1, x, log_argument(y)))
+
+    def in_y(t: Array) -> Array:
+      # x / y alone could overflow, and then make a NaN of a zero cotangent.
+      size = jnp.clip(jnp.abs(lax.stop_gradient(x)), 1, largest(x) ** .75).astype(x.dtype)
+      return (t * size) * _ratio(1, x * (1 / size), log_argument(y))
+
+    return guarded(x, y), _total(tangents, lambda t: t * log(y), in_y)
 
   @functools.wraps(original)
   def promoted(x: ArrayLike, y: ArrayLike) -> Array:

@@ -9,6 +9,7 @@ contributes a power of itself, which is kept apart so that its slope survives:
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from jax._src import numpy as jnp
 from jax._src.numpy.util import check_arraylike, promote_dtypes_inexact, promote_dtypes_numeric
 from jax._src.scipy.kernels.densities import gamma_logpdf
 from jax._src.scipy.kernels.edges import STEEP, infinite_slopes, vanishing_power
-from jax._src.scipy.kernels.elementary import LOG_2, epsilon, exp
+from jax._src.scipy.kernels.elementary import LOG_2, at_most, epsilon, exp, largest
 from jax._src.scipy.kernels.pointwise import Formula, with_value
 from jax._src.scipy.kernels.selection import where
 from jax._src.scipy.undefined import nan_where
@@ -43,7 +44,9 @@ class _Density(NamedTuple):
       result = where(vanishes | ~self.inside, self.log_of_zero, self.log_factor)
     else:
       edges = vanishing_power(self.distance, self.power).prod(self.axis)
-      result = where(self.inside, exp(self.log_factor) * edges, 0)
+      # A factor that meets a 0 must not overflow.
+      bounded = at_most(self.log_factor, .8 * math.log(largest(self.log_factor)))
+      result = where(self.inside, exp(where(vanishes, bounded, self.log_factor)) * edges, 0)
     result = where(self.inside & diverges, np.inf, result)
     undefined = ~self.defined | (self.inside & vanishes & diverges)
     return nan_where(undefined, result)
