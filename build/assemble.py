@@ -19,7 +19,7 @@ def build_wheel(release: upstream.Release, folder: pathlib.Path) -> pathlib.Path
   """Writes the wheel into `folder`, once every check has passed."""
   if release.version != project.base_version():
     raise project.BuildError(
-        f"the input is jax {release.version}, but jax/_src/fork_version.py names "
+        f"the input is jax {release.version}, but jax/_src/fork/version.py names "
         f"{project.base_version()}. Build from that release, or see 'Rebase' in "
         "CONTRIBUTING.md.")
   edits = manifest.load()

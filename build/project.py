@@ -25,7 +25,7 @@ def reporting_errors() -> Iterator[None]:
 
 
 def fork_version() -> str:
-  return runpy.run_path(str(ROOT / "jax/_src/fork_version.py"))["__fork_version__"]
+  return runpy.run_path(str(ROOT / "jax/_src/fork/version.py"))["__fork_version__"]
 
 
 def base_version() -> str:

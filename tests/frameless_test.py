@@ -1,7 +1,7 @@
 import inspect
 import pickle
 
-from jax._src import frameless
+from jax._src.fork.base import hooks
 from jax._src.interpreters import ad
 
 
@@ -11,7 +11,7 @@ def depth(*_):
 
 def test_only_a_wrapper_that_applies_takes_a_frame():
   applies = []
-  switch = frameless.Switch(lambda: bool(applies), lambda *args: depth(*args), depth)
+  switch = hooks.Switch(lambda: bool(applies), lambda *args: depth(*args), depth)
   method = type("Owner", (), {"method": switch})().method
   assert switch() == method() == depth()
   applies.append(True)
@@ -20,4 +20,4 @@ def test_only_a_wrapper_that_applies_takes_a_frame():
 
 def test_pickled_by_name():
   rule = ad._custom_lin_transpose_fancy
-  assert isinstance(rule, frameless.Switch) and pickle.loads(pickle.dumps(rule)) is rule
+  assert isinstance(rule, hooks.Switch) and pickle.loads(pickle.dumps(rule)) is rule

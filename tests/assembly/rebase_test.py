@@ -37,7 +37,7 @@ def test_report_on_a_release_that_moved_on(stock):
   report = rebase_report.render(findings, old, new, "changes.diff")
   assert "No jax/_src/checkify.py:nan_primitives" in report
   assert "AttributeError: partially initialized module" in report
-  assert "at jax/_src/checkify_rules/" in report
+  assert "at jax/_src/fork/checks/" in report
 
 
 def finding(name, on_stock="failed", on_fork="passed", changed=(), failure=None):

@@ -101,8 +101,8 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
     ("build/edits.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
     ("build/edits.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
     ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),
-    ("jax/_src/checkify_rules/nans.py", "import functools", "def (", ["nans.py is not valid"]),
-    ("jax/_src/fork_version.py", '= "0.', '= "9.', ["fork_version.py names 9."]),
+    ("jax/_src/fork/checks/nans.py", "import functools", "def (", ["nans.py is not valid"]),
+    ("jax/_src/fork/version.py", '= "0.', '= "9.', ["version.py names 9."]),
 ])
 def test_faults_in_the_checkout_stop_the_build(checkout, stock, file, old, new, words):
   scratch.rewrite(checkout / file, old, new)

@@ -29,7 +29,7 @@ def jax_primitives():
 
 
 def test_every_primitive_is_checked_or_listed_as_safe():
-  from jax._src.checkify_rules import safe
+  from jax._src.fork.checks import safe
 
   primitives = jax_primitives()
   assert len(primitives) > 250
@@ -184,7 +184,7 @@ def test_nan_that_lasts_one_step_is_reported():
 
 
 def test_carriers_carry():
-  from jax._src.checkify_rules import nans
+  from jax._src.fork.checks import nans
 
   x = jnp.ones((96, 96)).at[5, 7].set(nan)
   others = [jnp.full_like(x, value) for value in (0, 1, inf)]

@@ -16,15 +16,15 @@ from differential.subjects import SUBJECTS
 
 # By a part of the name of the module that the edit brings in.
 CHANGES_NO_NUMBER = {
-    "fork_version": "It adds a name.",
+    "version": "It adds a name.",
     "pickling": "It changes how functions are pickled. tests/drop_in exchanges them with stock.",
-    "callback_broadcasting": "It adds an option to pure_callback.",
-    "checkify_rules": "It acts under checkify. tests/drop_in compares lowerings without it.",
+    "callbacks": "It adds an option to pure_callback.",
+    "checks": "It acts under checkify. tests/drop_in compares lowerings without it.",
     "strong_zeros": "It acts under strong_zeros. tests/drop_in compares lowerings without it.",
-    "explain_nan": "It acts under explain_nan or jax_debug_nans, and only reports.",
+    "explain": "It acts under explain_nan or jax_debug_nans, and only reports.",
     "varying": "It changes types in shard_map, for which tests/shard_map draws programs.",
-    "pallas": "It adds lowering rules. tests/drop_in compares what lowers with stock.",
-    "taylor_mode": "It adds rules for jet, which stock fails on.",
+    "vma": "It changes types in shard_map.",
+    "backends": "It adds rules that Pallas and jet lack. tests/drop_in compares them with stock.",
 }
 
 EDITS = manifest.load()

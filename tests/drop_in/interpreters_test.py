@@ -87,7 +87,7 @@ def sinpi(x):
     ("round", {"rounding_method": lax.RoundingMethod.AWAY_FROM_ZERO},
      lambda x: np.trunc(x + np.copysign(.5, x)), 0)])
 def test_composed_primitive(name, params, reference, atol):
-  from jax._src.pallas import compositions
+  from jax._src.fork.backends import compositions
 
   formula, = (f for primitive, f in compositions.FORMULAS.items() if primitive.name == name)
   sizes = [0, *np.geomspace(1e-30, 1e30, 301), *np.arange(.25, 9, .25), np.inf, np.nan]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from jax import lax
-from jax._src.strong_zeros import arithmetic
+from jax._src.fork.strong_zeros import arithmetic
 
 from helpers import assert_close, data
 from strong_zeros.modes import strong

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels.pointwise import pointwise, quotient
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import binom, guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.pointwise import pointwise, quotient
+from jax._src.fork.numerics.kernels.selection import where
+from jax._src.scipy.stats import binom
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -14,7 +15,7 @@ traceback_util.register_exclusion(__file__)
 _logpmf = pointwise(lambda k, p: k * lax.log(p) + (1 - k) * lax.log1p(-p),
                     None, lambda _, k, p: quotient(k, p) - quotient(1 - k, 1 - p))
 
-_BERNOULLI = guard.Discrete(
+_BERNOULLI = support.Discrete(
     name="bernoulli", valid=lambda p: (p >= 0) & (p <= 1), stand_in=(.5,),
     support=lambda p: (0., 1.),
     collapse=lambda p: binom.collapse(lax.full_like(p, 1), p),

@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels import incomplete_beta
-from jax._src.scipy.kernels.densities import beta_logpdf
-from jax._src.scipy.kernels.elementary import logit
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import incomplete_beta
+from jax._src.fork.numerics.kernels.densities import beta_logpdf
+from jax._src.fork.numerics.kernels.elementary import logit
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -29,7 +29,7 @@ def _log_tails(z: Array, a: Array, b: Array) -> tuple[Array, Array]:
   return incomplete_beta.log_tails(a, b, incomplete_beta.Split.at(z))
 
 
-_BETA = guard.Continuous(
+_BETA = support.Continuous(
     name="beta", stand_in=(1., 1.), strong=("logpdf", "pdf"),
     valid=lambda a, b: (a > 0) & (b > 0) & ((a < np.inf) | (b < np.inf)),
     support=lambda a, b: (0., 1.), limit=lambda a, b: (jnp.maximum(a, b) == np.inf, a > b),

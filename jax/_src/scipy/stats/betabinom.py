@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels import summation
-from jax._src.scipy.kernels.densities import beta_logpdf_at
-from jax._src.scipy.kernels.elementary import LOG_2, at_least, both_tails, smallest
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import summation
+from jax._src.fork.numerics.kernels.densities import beta_logpdf_at
+from jax._src.fork.numerics.kernels.elementary import LOG_2, at_least, both_tails, smallest
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -50,7 +50,7 @@ def _valid(n: Array, a: Array, b: Array) -> Array:
   return (n >= 0) & (a > 0) & (b > 0) & (jnp.maximum(n, jnp.maximum(a, b)) < np.inf)
 
 
-_BETABINOM = guard.Discrete(
+_BETABINOM = support.Discrete(
     name="betabinom", valid=_valid,
     support=lambda n, a, b: (0., lax.floor(n)), stand_in=(1., 1., 1.),
     logpmf=_logpmf, log_tails=_log_tails, strong=("logpmf", "pmf"))

@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import log1p_square
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import log1p_square
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -38,13 +38,13 @@ def _logcdf(z: Array) -> Array:
   return lax.log(cdf) + lax.stop_gradient(where(z < 0, 0, (1 - cdf) - outer))
 
 
-_ppf = guard.from_lower_half(lambda p: -lax.cospi(p) / lax.sinpi(p))
+_ppf = support.from_lower_half(lambda p: -lax.cospi(p) / lax.sinpi(p))
 
-_CAUCHY = guard.Continuous(
+_CAUCHY = support.Continuous(
     name="cauchy",
     logpdf=lambda z: -log1p_square(z) - math.log(math.pi),
-    logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
-    ppf=_ppf, isf=guard.negated(_ppf))
+    logcdf=_logcdf, logsf=support.mirror(_logcdf), cdf=_cdf, sf=support.mirror(_cdf),
+    ppf=_ppf, isf=support.negated(_ppf))
 
 
 @_CAUCHY.describe

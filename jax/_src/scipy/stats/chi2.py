@@ -6,14 +6,15 @@ It is the gamma distribution with shape ``df / 2`` and twice the scale.
 from __future__ import annotations
 
 from jax._src import traceback_util
-from jax._src.scipy.kernels.pointwise import Formula
-from jax._src.scipy.stats import gamma, guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.pointwise import Formula
+from jax._src.scipy.stats import gamma
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
 
-class _ChiSquare(guard.Distribution):
+class _ChiSquare(support.Distribution):
   def differentiable(self, method: str, guarded: Formula) -> Formula:
     return gamma.GAMMA.differentiable(method, guarded)
 

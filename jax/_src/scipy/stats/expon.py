@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import log1mexp
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import log1mexp
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-_EXPON = guard.Continuous(
-    name="expon", support=lambda: (0., np.inf), lower_edge=guard.CLOSED,
+_EXPON = support.Continuous(
+    name="expon", support=lambda: (0., np.inf), lower_edge=support.CLOSED,
     logpdf=lambda z: -z,
     logcdf=lambda z: log1mexp(-z), logsf=lambda z: -z,
     cdf=lambda z: -lax.expm1(-z), sf=lambda z: lax.exp(-z),

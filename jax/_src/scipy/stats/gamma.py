@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels import incomplete_gamma
-from jax._src.scipy.kernels.densities import gamma_logpdf
-from jax._src.scipy.kernels.elementary import LOG_2, logit
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import incomplete_gamma
+from jax._src.fork.numerics.kernels.densities import gamma_logpdf
+from jax._src.fork.numerics.kernels.elementary import LOG_2, logit
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-GAMMA = guard.Continuous(
+GAMMA = support.Continuous(
     name="gamma", valid=lambda a: a > 0, stand_in=(1.,),
     support=lambda a: (0., np.inf), limit=lambda a: (a == np.inf, np.inf),
     lower_edge=lambda d, a: (a - 1, where(a == 3, -LOG_2, 0) - d),

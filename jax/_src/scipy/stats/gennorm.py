@@ -12,9 +12,10 @@ import math
 import numpy as np
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels import incomplete_gamma
-from jax._src.scipy.kernels.edges import vanishing_power
-from jax._src.scipy.kernels.elementary import (
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import incomplete_gamma
+from jax._src.fork.numerics.kernels.edges import vanishing_power
+from jax._src.fork.numerics.kernels.elementary import (
   LOG_2,
   at_most,
   both_tails,
@@ -24,8 +25,7 @@ from jax._src.scipy.kernels.elementary import (
   largest,
   log_odds,
 )
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -66,12 +66,12 @@ def _lower_quantile(p: Array, beta: Array) -> Array:
   return where(p == .5, (p - .5) * slope, -exp_or_infinity(log_power / _finite(beta)))
 
 
-_ppf = guard.from_lower_half(_lower_quantile)
+_ppf = support.from_lower_half(_lower_quantile)
 
-_GENNORM = guard.Continuous(
+_GENNORM = support.Continuous(
     name="gennorm", valid=lambda beta: beta > 0, stand_in=(2.,),
-    logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf),
-    ppf=_ppf, isf=guard.negated(_ppf), integrated=True,
+    logpdf=_logpdf, logcdf=_logcdf, logsf=support.mirror(_logcdf),
+    ppf=_ppf, isf=support.negated(_ppf), integrated=True,
     overflows=lambda z, beta: _log_power(z, beta) > 10)
 
 

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import log1mexp
-from jax._src.scipy.stats import guard, nbinom
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import log1mexp
+from jax._src.scipy.stats import nbinom
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-_GEOM = guard.Discrete(
+_GEOM = support.Discrete(
     name="geom", valid=lambda p: (p > 0) & (p <= 1), stand_in=(.5,),
     support=lambda p: (1., np.inf),
     collapse=lambda p: nbinom.collapse(lax.full_like(p, 1), p)._replace(point=1.),

@@ -8,18 +8,19 @@ from __future__ import annotations
 from typing import Any
 
 from jax._src import traceback_util
-from jax._src.scipy.stats import guard, gumbel_r
+from jax._src.fork.numerics.distributions import support
+from jax._src.scipy.stats import gumbel_r
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
 _MAXIMA: Any = gumbel_r.GUMBEL_R
-_GUMBEL_L = guard.Continuous(
+_GUMBEL_L = support.Continuous(
     name="gumbel_l",
-    logpdf=guard.mirror(_MAXIMA.logpdf), overflows=guard.mirror(_MAXIMA.overflows),
-    logcdf=guard.mirror(_MAXIMA.logsf), logsf=guard.mirror(_MAXIMA.logcdf),
-    cdf=guard.mirror(_MAXIMA.sf), sf=guard.mirror(_MAXIMA.cdf),
-    ppf=guard.negated(_MAXIMA.isf), isf=guard.negated(_MAXIMA.ppf))
+    logpdf=support.mirror(_MAXIMA.logpdf), overflows=support.mirror(_MAXIMA.overflows),
+    logcdf=support.mirror(_MAXIMA.logsf), logsf=support.mirror(_MAXIMA.logcdf),
+    cdf=support.mirror(_MAXIMA.sf), sf=support.mirror(_MAXIMA.cdf),
+    ppf=support.negated(_MAXIMA.isf), isf=support.negated(_MAXIMA.ppf))
 
 
 @_GUMBEL_L.describe

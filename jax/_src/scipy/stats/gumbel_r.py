@@ -6,9 +6,9 @@ With :math:`z = (x - loc) / scale`, the density is :math:`\exp(-z - e^{-z}) / sc
 from __future__ import annotations
 
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import at_most, horner
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import at_most, horner
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -27,7 +27,7 @@ def _logsf(z: Array) -> Array:
   return where(far, series - z, lax.log1p(-lax.exp(-where(far, 1, rate))))
 
 
-GUMBEL_R = guard.Continuous(
+GUMBEL_R = support.Continuous(
     name="gumbel_r",
     logpdf=lambda z: -z - lax.exp(-z), overflows=lambda z: z < -_DEPTH,
     logcdf=lambda z: -lax.exp(-z), logsf=_logsf,

@@ -6,9 +6,9 @@ With :math:`z = (x - loc) / scale`, the density is :math:`e^{-|z|} / (2 \, scale
 from __future__ import annotations
 
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import LOG_2
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import LOG_2
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -27,13 +27,13 @@ def _logcdf(z: Array) -> Array:
   return where(z < 0, z - LOG_2, lax.log1p(-lax.exp(_outward(z)) / 2))
 
 
-_ppf = guard.from_lower_half(lambda p: lax.log(2 * p))
+_ppf = support.from_lower_half(lambda p: lax.log(2 * p))
 
-_LAPLACE = guard.Continuous(
+_LAPLACE = support.Continuous(
     name="laplace",
     logpdf=lambda z: _outward(z) - LOG_2,
-    logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
-    ppf=_ppf, isf=guard.negated(_ppf))
+    logcdf=_logcdf, logsf=support.mirror(_logcdf), cdf=_cdf, sf=support.mirror(_cdf),
+    ppf=_ppf, isf=support.negated(_ppf))
 
 
 @_LAPLACE.describe

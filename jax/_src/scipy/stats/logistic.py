@@ -6,9 +6,9 @@ With :math:`z = (x - loc) / scale`, the density is :math:`e^{-z} / ((1 + e^{-z})
 from __future__ import annotations
 
 from jax._src import lax, traceback_util
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.scipy import special
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -29,12 +29,12 @@ def _logcdf(z: Array) -> Array:
   return where(z < 0, z, 0) - lax.log1p(lax.exp(where(z < 0, z, -z)))
 
 
-_LOGISTIC = guard.Continuous(
+_LOGISTIC = support.Continuous(
     name="logistic",
     logpdf=_logpdf,
-    logcdf=_logcdf, logsf=guard.mirror(_logcdf),
-    cdf=_cdf, sf=guard.mirror(_cdf),
-    ppf=special.logit, isf=guard.negated(special.logit))
+    logcdf=_logcdf, logsf=support.mirror(_logcdf),
+    cdf=_cdf, sf=support.mirror(_cdf),
+    ppf=special.logit, isf=support.negated(special.logit))
 
 
 @_LOGISTIC.describe

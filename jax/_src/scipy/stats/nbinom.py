@@ -7,19 +7,19 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels import incomplete_beta
-from jax._src.scipy.kernels.densities import beta_logpdf
-from jax._src.scipy.kernels.pointwise import pointwise, quotient
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import incomplete_beta
+from jax._src.fork.numerics.kernels.densities import beta_logpdf
+from jax._src.fork.numerics.kernels.pointwise import pointwise, quotient
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
 
-def collapse(n: Array, p: Array) -> guard.Collapse:
+def collapse(n: Array, p: Array) -> support.Collapse:
   d = where(p == 1, 1 - p, 0)
-  return guard.Collapse(p == 1, 0., True, d,
+  return support.Collapse(p == 1, 0., True, d,
                         -n * (d + lax.square(d) / 2), n * d * ((n + 1) * d) / 2)
 
 
@@ -36,7 +36,7 @@ def _log_tails(k: Array, n: Array, p: Array) -> tuple[Array, Array]:
   return incomplete_beta.log_tails(n, k + 1, incomplete_beta.Split.at(p))
 
 
-_NBINOM = guard.Discrete(
+_NBINOM = support.Discrete(
     name="nbinom", valid=lambda n, p: (n > 0) & (n < np.inf) & (p > 0) & (p <= 1),
     support=lambda n, p: (0., np.inf), stand_in=(1., .5), collapse=collapse,
     logpmf=_logpmf, log_tails=_log_tails, strong=("logpmf", "pmf"))

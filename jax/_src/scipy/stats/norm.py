@@ -8,19 +8,19 @@ from __future__ import annotations
 
 from jax._src import numpy as jnp
 from jax._src import traceback_util
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import LOG_2PI
 from jax._src.scipy import special
-from jax._src.scipy.kernels.elementary import LOG_2PI
-from jax._src.scipy.stats import guard
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-NORM = guard.Continuous(
+NORM = support.Continuous(
     name="norm", strong=("logcdf", "cdf", "logsf", "sf"),
     logpdf=lambda z: -z / 2 * z - LOG_2PI / 2,
-    logcdf=special.log_ndtr, logsf=guard.mirror(special.log_ndtr),
-    cdf=special.ndtr, sf=guard.mirror(special.ndtr),
-    ppf=special.ndtri, isf=guard.negated(special.ndtri))
+    logcdf=special.log_ndtr, logsf=support.mirror(special.log_ndtr),
+    cdf=special.ndtr, sf=support.mirror(special.ndtr),
+    ppf=special.ndtri, isf=support.negated(special.ndtri))
 
 
 @NORM.describe

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import numpy as np
 from jax._src import lax, traceback_util
-from jax._src.scipy.kernels.elementary import log1mexp
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import log1mexp
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-_PARETO = guard.Continuous(
+_PARETO = support.Continuous(
     name="pareto", valid=lambda b: b > 0, stand_in=(1.,),
-    support=lambda b: (1., np.inf), limit=lambda b: (b == np.inf, 1.), lower_edge=guard.CLOSED,
+    support=lambda b: (1., np.inf), limit=lambda b: (b == np.inf, 1.), lower_edge=support.CLOSED,
     logpdf=lambda z, b: lax.log(b) - (b + 1) * lax.log(z),
     logcdf=lambda z, b: log1mexp(-b * lax.log(z)), logsf=lambda z, b: -b * lax.log(z),
     cdf=lambda z, b: -lax.expm1(-b * lax.log(z)), sf=lambda z, b: lax.exp(-b * lax.log(z)),

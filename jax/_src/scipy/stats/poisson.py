@@ -8,22 +8,22 @@ from __future__ import annotations
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels import incomplete_gamma
-from jax._src.scipy.kernels.densities import gamma_logpdf
-from jax._src.scipy.kernels.edges import STEEP, infinite_slopes
-from jax._src.scipy.kernels.elementary import LOG_2PI, exp, horner
-from jax._src.scipy.kernels.pointwise import Formula, pointwise, public
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
-from jax._src.scipy.undefined import nan_where
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import incomplete_gamma
+from jax._src.fork.numerics.kernels.densities import gamma_logpdf
+from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes
+from jax._src.fork.numerics.kernels.elementary import LOG_2PI, exp, horner
+from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise, public
+from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.undefined import nan_where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
 
-def _collapse(mu: Array) -> guard.Collapse:
+def _collapse(mu: Array) -> support.Collapse:
   d = where(mu == 0, mu, 0)
-  return guard.Collapse(mu == 0, 0., True, d, -d, d * d / 2)
+  return support.Collapse(mu == 0, 0., True, d, -d, d * d / 2)
 
 
 def _log_tails(k: Array, mu: Array) -> tuple[Array, Array]:
@@ -40,7 +40,7 @@ def _tail(upper: bool) -> Formula:
                    lambda _, k, mu: (1 if upper else -1) * exp(_logpmf(k, mu)))
 
 
-_POISSON = guard.Discrete(
+_POISSON = support.Discrete(
     name="poisson", valid=lambda mu: mu >= 0, stand_in=(1.,),
     support=lambda mu: (0., np.inf), limit=lambda mu: (mu == np.inf, np.inf),
     collapse=_collapse, logpmf=_logpmf, log_tails=_log_tails, cdf=_tail(False), sf=_tail(True))

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels import incomplete_beta, stirling
-from jax._src.scipy.kernels.elementary import (
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import incomplete_beta, stirling
+from jax._src.fork.numerics.kernels.elementary import (
   LOG_2,
   both_tails,
   epsilon,
@@ -18,9 +19,9 @@ from jax._src.scipy.kernels.elementary import (
   log1p_square,
   log_odds,
 )
-from jax._src.scipy.kernels.pointwise import pointwise, quotient
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard, norm
+from jax._src.fork.numerics.kernels.pointwise import pointwise, quotient
+from jax._src.fork.numerics.kernels.selection import where
+from jax._src.scipy.stats import norm
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -75,12 +76,12 @@ def _lower_quantile(p: Array, df: Array) -> Array:
   return where(normal, _NORMAL.ppf(p), heavy)
 
 
-_ppf = guard.from_lower_half(_lower_quantile)
+_ppf = support.from_lower_half(_lower_quantile)
 
-_T = guard.Continuous(
+_T = support.Continuous(
     name="t", valid=lambda df: df > 0, stand_in=(1.,), strong=("logpdf", "pdf"),
-    logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf),
-    ppf=_ppf, isf=guard.negated(_ppf), integrated=True)
+    logpdf=_logpdf, logcdf=_logcdf, logsf=support.mirror(_logcdf),
+    ppf=_ppf, isf=support.negated(_ppf), integrated=True)
 
 
 @_T.describe

@@ -9,9 +9,9 @@ import math
 
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy import special
-from jax._src.scipy.kernels import quadrature
-from jax._src.scipy.kernels.elementary import (
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels import quadrature
+from jax._src.fork.numerics.kernels.elementary import (
   LOG_2PI,
   at_most,
   both_tails,
@@ -20,9 +20,9 @@ from jax._src.scipy.kernels.elementary import (
   exp,
   log_share,
 )
-from jax._src.scipy.kernels.pointwise import pointwise
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.kernels.pointwise import pointwise
+from jax._src.fork.numerics.kernels.selection import where
+from jax._src.scipy import special
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -110,9 +110,9 @@ _quantile = pointwise(
     lambda z, below, above, a, b: _pull(z, above, a),
     lambda z, below, above, a, b: _pull(z, below, b))
 
-_TRUNCNORM = guard.Continuous(
+_TRUNCNORM = support.Continuous(
     name="truncnorm", valid=lambda a, b: a < b, support=lambda a, b: (a, b), stand_in=(-1., 1.),
-    lower_edge=guard.SMOOTH, upper_edge=guard.SMOOTH,
+    lower_edge=support.SMOOTH, upper_edge=support.SMOOTH,
     logpdf=_logpdf, logcdf=_logcdf, logsf=lambda z, a, b: _logcdf(-z, -b, -a),
     ppf=lambda q, a, b: _quantile(q, 1 - q, a, b), isf=lambda q, a, b: _quantile(1 - q, q, a, b),
     integrated=True, strong=("logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from jax._src import lax, traceback_util
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
 
-_UNIFORM = guard.Continuous(
-    name="uniform", support=lambda: (0., 1.), lower_edge=guard.CLOSED, upper_edge=guard.CLOSED,
+_UNIFORM = support.Continuous(
+    name="uniform", support=lambda: (0., 1.), lower_edge=support.CLOSED, upper_edge=support.CLOSED,
     logpdf=lambda z: lax.full_like(z, 0),
     logcdf=lax.log, logsf=lambda z: lax.log1p(-z), cdf=lambda z: z, sf=lambda z: 1 - z,
     ppf=lambda q: q, isf=lambda q: 1 - q)

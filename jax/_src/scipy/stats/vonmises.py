@@ -12,9 +12,10 @@ import math
 import numpy as np
 from jax._src import api, lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.lax import limits
-from jax._src.scipy.kernels import quadrature, roots
-from jax._src.scipy.kernels.elementary import (
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.elementwise import limits
+from jax._src.fork.numerics.kernels import quadrature, roots
+from jax._src.fork.numerics.kernels.elementary import (
   LOG_2PI,
   at_most,
   bessel_asymptote,
@@ -25,9 +26,8 @@ from jax._src.scipy.kernels.elementary import (
   log_share,
   logit,
 )
-from jax._src.scipy.kernels.pointwise import with_value
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.kernels.pointwise import with_value
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -113,10 +113,11 @@ def _ppf(q: Array, kappa: Array) -> Array:
   return _angle(_solve(logit(q), kappa))
 
 
-_VONMISES = guard.Continuous(
+_VONMISES = support.Continuous(
     name="vonmises", valid=lambda kappa: (kappa >= 0) & (kappa < np.inf), stand_in=(1.,),
-    logpdf=_logpdf, logcdf=_logcdf, logsf=guard.mirror(_logcdf), cdf=_cdf, sf=guard.mirror(_cdf),
-    ppf=_ppf, isf=guard.negated(_ppf), integrated=True)
+    logpdf=_logpdf, logcdf=_logcdf, logsf=support.mirror(_logcdf),
+    cdf=_cdf, sf=support.mirror(_cdf),
+    ppf=_ppf, isf=support.negated(_ppf), integrated=True)
 
 
 @_VONMISES.describe

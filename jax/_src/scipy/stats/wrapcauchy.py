@@ -11,9 +11,9 @@ import math
 
 from jax._src import lax, traceback_util
 from jax._src import numpy as jnp
-from jax._src.scipy.kernels.elementary import log_share
-from jax._src.scipy.kernels.selection import where
-from jax._src.scipy.stats import guard
+from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.kernels.elementary import log_share
+from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array, ArrayLike
 
 traceback_util.register_exclusion(__file__)
@@ -37,9 +37,9 @@ def _quantile(below: Array, above: Array, c: Array) -> Array:
   return 2 * jnp.arctan2((1 - c) * lax.sinpi(p), (1 + c) * cosine)
 
 
-_WRAPCAUCHY = guard.Continuous(
+_WRAPCAUCHY = support.Continuous(
     name="wrapcauchy", valid=lambda c: (c > 0) & (c < 1), stand_in=(.5,),
-    support=lambda c: (0., 2 * math.pi), lower_edge=guard.SMOOTH, upper_edge=guard.SMOOTH,
+    support=lambda c: (0., 2 * math.pi), lower_edge=support.SMOOTH, upper_edge=support.SMOOTH,
     logpdf=_logpdf, cdf=_cdf, sf=_sf,
     logcdf=lambda z, c: log_share(_cdf(z, c), _sf(z, c)),
     logsf=lambda z, c: log_share(_sf(z, c), _cdf(z, c)),

@@ -1,0 +1,1 @@
+"""Rules that Pallas and jet need for the primitives that the fork's formulas use."""

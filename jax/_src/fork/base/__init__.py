@@ -1,0 +1,1 @@
+"""What the capabilities share. Nothing here imports one of them."""

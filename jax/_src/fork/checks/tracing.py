@@ -1,0 +1,90 @@
+"""Tells JAX's own functions that the program is being traced for checkify.
+
+Some of what checkify must know is gone from an ordinary jaxpr: which lanes of a
+batched branch are idle, and whether an index came with a `mode=`. It is kept only
+under this flag, so a program that is not checked traces exactly as on stock.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from jax._src import config, core, effects, util
+from jax._src.fork.base import pickling
+
+
+class Checks(enum.IntEnum):
+  NONE = 0
+  USER = 1
+  AUTOMATIC = 2
+
+# In the trace context, because traces are cached.
+checks = config.State[Checks]("traced_for_checkify", Checks.NONE, "Internal to checkify.",
+                              include_in_trace_context=True)
+
+
+def has_user_checks(jaxpr: core.Jaxpr) -> bool:
+  return any(isinstance(effect, effects.ErrorEffect) for effect in jaxpr.effects) or (
+      "jax._src.pallas" in sys.modules and _has_checked_kernel(jaxpr))
+
+
+def is_interpreted_kernel(primitive: core.Primitive, params: dict[str, Any]) -> bool:
+  return primitive.name == "pallas_call" and params["interpret"] is True
+
+
+@util.weakref_lru_cache
+def _has_checked_kernel(jaxpr: core.Jaxpr) -> bool:
+  """Pallas keeps the effects of a kernel's checks to itself."""
+  return any(has_user_checks(eqn.params["jaxpr"])
+             if is_interpreted_kernel(eqn.primitive, eqn.params)
+             else any(map(_has_checked_kernel, core.jaxprs_in_params(eqn.params)))
+             for eqn in jaxpr.eqns)
+
+
+def level(enabled: Collection[Any]) -> Checks:
+  from jax._src import checkify  # It is loaded only by programs that use it.
+
+  return Checks.USER if checkify.user_checks.issuperset(enabled) else Checks.AUTOMATIC
+
+
+def for_checks(enabled: Collection[Any]) -> Any:
+  """A context in which to trace a function that will get the `enabled` checks."""
+  return checks(max(checks.value, level(enabled)))
+
+
+def _categories(errors: Any) -> frozenset[Any]:
+  """The union of the checks in `errors`, which may hold further collections."""
+  from jax._src import checkify  # It is loaded only by programs that use it.
+
+  if isinstance(errors, type) and issubclass(errors, checkify.JaxException):
+    return frozenset({errors})
+  if isinstance(errors, Iterable) and not (isinstance(errors, (str, bytes))
+                                           or getattr(errors, "shape", None) == ()):
+    return frozenset().union(*map(_categories, errors))
+  raise TypeError(f"checkify's `errors` must be a set of checks, but {errors!r} is no check. Use "
+                  "the sets of jax.experimental.checkify, as in "
+                  "`errors=checkify.nan_checks | checkify.user_checks`.")
+
+
+def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
+  default = inspect.signature(stock).parameters["errors"].default
+
+  @functools.wraps(stock)
+  def checkify(f: Callable[..., Any], errors: Collection[Any] = default) -> Any:
+    errors = _categories(errors)
+
+    def announced(*args: Any, **kwargs: Any) -> Any:
+      with for_checks(errors):
+        return f(*args, **kwargs)
+
+    # For the function's name in messages. Its attributes stay its own.
+    vars(announced)["__wrapped__"] = f  # Reads nothing from `f`, which may be half unpickled.
+    checked = stock(announced, errors)
+    return pickling.stored_as(functools.partial(checkify, f, errors), checked,
+                              like=stock(f, errors))
+  return checkify

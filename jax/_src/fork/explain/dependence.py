@@ -1,0 +1,101 @@
+"""Which elements of its operands an element of a result depends on.
+
+Most primitives need no rule. They run on ones with NaN as a dye, which shows up in
+just the results that the dyed elements reach.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import core
+from jax._src.fork.explain.graph import Index, is_inexact
+from jax._src.fork.strong_zeros import rewrite
+from jax._src.interpreters import batching
+
+Masks = list[Any]  # One for each operand or result. None stands for all false.
+
+# These are never run on made-up values.
+OPAQUE = frozenset({"pure_callback", "io_callback", "buffer_callback", "ffi_call", "pallas_call",
+                    "call_exported", "call_tf"})
+# These may fail on ones. All of a result depends on all of its own matrix.
+DECOMPOSITIONS = frozenset({
+    "cholesky", "cholesky_update", "eig", "eigh", "geqp3", "geqrf", "hessenberg",
+    "householder_product", "lu", "ormqr", "qr", "schur", "svd", "tridiagonal", "tridiagonal_solve"})
+# In these a NaN would move. The parameter that names their axis.
+_SORTS = {"sort": "dimension", "top_k": "axis", "approx_top_k": "reduction_dimension"}
+# The second operand of these only chooses among the elements of the first.
+_POOLINGS = frozenset({"select_and_scatter_add", "select_and_gather_add"})
+
+_ORIGINALS = {twin: original for original, (twin, _) in rewrite.twins.items()}
+
+
+def name_of(primitive: core.Primitive) -> str:
+  """Its name, or that of the product which it is under strong_zeros."""
+  return _ORIGINALS.get(primitive, primitive).name
+
+
+def is_elementwise(primitive: core.Primitive) -> bool:
+  if primitive.name == "bitcast_convert_type":  # It can change the shape.
+    return False
+  rule = batching.fancy_primitive_batchers.get(_ORIGINALS.get(primitive, primitive))
+  return (getattr(rule, "func", None) in (batching.vectorized_batcher, batching.broadcast_batcher)
+          or primitive.name in ("add_any", "clamp", "convert_element_type", "select_n"))
+
+
+def reach(primitive: core.Primitive, params: dict[str, Any], bind: Callable[..., Sequence[Any]],
+          operands: Sequence[Any], dyed: Masks, results: Sequence[Any], xp: Any) -> Masks:
+  """For each result, the elements that depend on a dyed element of an operand.
+
+  `bind(*operands, **changes)` applies the primitive, and `xp` is NumPy or jax.numpy.
+  """
+  name = name_of(primitive)
+  masks = [mask for mask in dyed if mask is not None]
+  union = lambda masks: functools.reduce(xp.logical_or, masks)
+  spread = lambda mask: [xp.broadcast_to(mask, np.shape(y)) for y in results]
+  if name == "select_n":
+    return spread(union((operands[0] == i) & mask
+                        for i, mask in enumerate(dyed[1:]) if mask is not None))
+  if is_elementwise(primitive):
+    return spread(union(masks))
+  if name in OPAQUE:
+    return spread(union(mask.any() for mask in masks))
+  if name in _SORTS:
+    return spread(union(masks).any(params.get(_SORTS[name], -1), keepdims=True))
+  if name in DECOMPOSITIONS:
+    rank = np.ndim(operands[-1 if name == "tridiagonal_solve" else 0]) - 2
+    hit = union(mask.any(tuple(range(rank, mask.ndim))) for mask in masks)
+    return [xp.broadcast_to(hit.reshape(hit.shape + (1,) * (y.ndim - rank)), y.shape)
+            for y in results]
+
+  def stand_in(position: int, x: Any, mask: Any) -> Any:
+    if not is_inexact(x) or (name in _POOLINGS and position == 1):
+      return x
+    ones = xp.ones(x.shape, x.dtype)
+    return ones if mask is None else xp.where(mask, xp.asarray(np.nan, x.dtype), ones)
+
+  changes = dict(fill_value=0) if name == "gather" else {}
+  out = bind(*map(stand_in, range(len(operands)), operands, dyed), **changes)
+  return [xp.isnan(y) if is_inexact(y) else xp.zeros(np.shape(y), bool) for y in out]
+
+
+def search(candidates: Masks, matters: Callable[[Masks], Any]) -> tuple[int, Index] | None:
+  """The position and index of the first candidate that matters, found by bisection.
+
+  `matters` says whether any of the elements that it is given does.
+  """
+  def test(position: int, some: np.ndarray) -> bool:
+    only = np.zeros(np.shape(candidates[position]), bool)
+    only.flat[some] = True
+    return bool(matters([only if i == position else None for i in range(len(candidates))]))
+
+  for position, mask in enumerate(candidates):
+    if mask is not None and len(flat := np.flatnonzero(mask)) and test(position, flat):
+      while len(flat) > 1:
+        first, second = np.array_split(flat, 2)
+        flat = first if test(position, first) else second
+      return position, tuple(map(int, np.unravel_index(flat[0], np.shape(mask))))
+  return None

@@ -1,0 +1,125 @@
+"""Decides whether a NaN was made by a zero that was meant to stop it.
+
+That takes a product in a derivative, one of whose factors is a mask's zero. A zero
+that underflowed is no mask: the true product may be anything.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jax._src.fork.explain import graph, notes, origins, sources
+from jax._src.fork.explain.graph import Element, Kind
+from jax._src.fork.explain.walk import Step, Trail, Walker
+
+_MOST_ATTEMPTS = 8
+_SELECTIONS = notes.CHOOSERS | {"cond"}
+
+
+class Masking(NamedTuple):
+  product: Step  # Where the zero met the NaN or the infinity.
+  mask: Step | None  # Where the zero entered the derivative, unless it was passed in.
+  is_selection: bool = False  # Otherwise the zero was computed, as 2 * x is at zero.
+  is_basis: bool = False  # The zero is one of the identity matrix that a Jacobian starts from.
+
+
+def find(walker: Walker, nan: Trail) -> Masking | None:
+  """The masking that is closest to the NaN's birth."""
+  for step in reversed(nan.steps):
+    for zero, other in _zero_factors(step):
+      masking = _masking(walker, step, zero, other)
+      # A Jacobian has some entry in which a NaN slope is live.
+      if masking and not (masking.is_basis and other.has(Kind.NAN)):
+        return masking
+  return None
+
+
+def _zero_factors(step: Step) -> list[tuple[Element, Element]]:
+  """If `step` is a product in a derivative, each zero factor with its partner."""
+  if not step.is_derivative:
+    return []
+  if step.name == "triangular_solve":
+    (matrix, vectors), at = step.node.inputs, step.result.at
+    own = (slice(None), at[-1]) if step.node.params["left_side"] else (at[-2], slice(None))
+    if not Kind.ZERO.holds(vectors.host[(*at[:-2], *own)]).all():
+      return []
+    return [(Element(vectors, at), Element(matrix, (*at[:-2], 0, 0)))]
+  if step.name not in notes.PRODUCTS or not step.operands:
+    return []
+  x, y = step.operands
+  return [pair for pair in [(x, y), (y, x)][:1 if step.name == "div" else 2]
+          if pair[0].has(Kind.ZERO)]
+
+
+def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Masking | None:
+  # Each term of a sum that is zero is zero for a reason of its own.
+  pending: list[tuple[list[Step], Element]] = [([], zero)]
+  computed = None
+  for _ in range(_MOST_ATTEMPTS):
+    if not pending:
+      break
+    before, start = pending.pop()
+    trail = walker.follow(start, Kind.ZERO)
+    if origins.range_error(walker, trail):
+      return None
+    steps = before + trail.steps
+    if basis := next(filter(_is_basis, steps), None):
+      return Masking(product, basis, is_basis=True)
+    in_derivative = [step for step in steps if step.is_derivative]
+    entries = [step for step in in_derivative if step.name in _SELECTIONS | notes.PRODUCTS]
+    mask = next(reversed(entries or in_derivative), None)
+    if mask and product.node.backward and _is_slope_of_a_library_rule(mask):
+      return None
+    if predicate := _indicator(trail):
+      mask = mask or product
+      return None if _lets_nan_pass(walker, mask, predicate) else Masking(product, mask, True)
+    if mask and mask.name not in notes.PRODUCTS and _is_constant(trail):
+      is_live = mask.name == "select_n" and _lets_nan_pass(walker, mask, mask.operands[0])
+      return None if is_live else Masking(product, mask, True)
+    computed = computed or Masking(product, mask)
+    pending += [(steps[:len(before) + i + 1], source) for i, step in enumerate(trail.steps)
+                if step.name in ("add", "add_any", "sub") for source in step.sources[1:]][::-1]
+
+  # A zero slope that is no mask's is just a slope.
+  if product.node.backward:
+    return computed if zero.value.depth >= other.value.depth else None
+  is_seed = computed and not computed.mask and product.operands[:1] == [zero]
+  return computed if is_seed and not _is_rule_of_a_product(product) else None
+
+
+def _is_slope_of_a_library_rule(step: Step) -> bool:
+  """Special functions select among formulas for their slopes. That is no mask of the user's."""
+  source = step.node.source
+  return (step.name == "select_n" and not step.node.backward and not sources.custom_rule(source)
+          and any(call.rule for call in sources.notes_of(source, notes.Call)))
+
+
+def _is_rule_of_a_product(step: Step) -> bool:
+  """Other forward rules put the tangent first."""
+  rules = sources.notes_of(step.node.source, notes.Derivative)
+  return not rules or rules[-1].of.name in notes.PRODUCTS
+
+
+def _is_basis(step: Step) -> bool:
+  return any(code.co_name == "_std_basis" for code, _ in sources.frames(step.node.source))
+
+
+def _is_constant(trail: Trail) -> bool:
+  """Whether the zero is a literal, or the filling of a selection."""
+  return not trail.leaf.value.host.shape if trail.leaf else trail.steps[-1].name in _SELECTIONS
+
+
+def _indicator(trail: Trail) -> Element | None:
+  """The boolean or the integer that the zero was converted from."""
+  if trail.leaf is None and (last := trail.steps[-1]).name == "convert_element_type":
+    if not graph.is_inexact(last.operands[0].value.host):
+      return last.operands[0]
+  return None
+
+
+def _lets_nan_pass(walker: Walker, mask: Step, predicate: Element) -> bool:
+  """relu, max and clip have a zero slope at NaN, but they return it. So it is live."""
+  test = walker.comparison(predicate)
+  return bool(test and test.name not in ("ne", "is_finite")
+              and any(x.has(Kind.NAN) for x in test.operands)
+              and sources.same_call(test.node.source, mask.node.source))

@@ -1,0 +1,238 @@
+"""Makes an operation safe to run again, piece by piece and on one device.
+
+A plain jaxpr has no calls, side effects, Refs or shardings. Of JAX's primitives only
+scan, while and cond hold other jaxprs, which are plain too. A shard_map becomes a vmap
+over each mesh axis.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import api, callback, core, effects, lax, source_info_util, util, xla_bridge
+from jax._src import flattree as ft
+from jax._src import numpy as jnp
+from jax._src.fork.base import structure
+from jax._src.fork.explain import graph, notes
+from jax._src.interpreters import partial_eval as pe
+from jax._src.lax import parallel
+from jax._src.sharding import Sharding
+from jax._src.state import discharge
+
+Params = dict[str, Any]
+
+_IDENTITIES = frozenset({
+    "device_put", "layout_constraint", "name", "optimization_barrier", "preduced", "pvary",
+    "reduced_vary_cast", "relayout", "reshard", "retag_varying", "sharding_constraint",
+    "stop_gradient", "vary_unreduced_cast", "with_memory_space_constraint"})
+_LOOPS_AND_BRANCHES = frozenset({"scan", "while", "cond"})
+
+
+class Unrepeatable(Exception):
+  """The result of an operation is needed, was not recorded, and cannot be had again."""
+
+  def __init__(self, primitive: core.Primitive, source: source_info_util.SourceInfo, reason: str):
+    self.primitive, self.source, self.reason = primitive, source, reason
+
+
+def must_be_opened(primitive: core.Primitive) -> bool:
+  name = primitive.name
+  return any(name in table for table in (structure.PARAMETERS, _IDENTITIES, _LOOPS_AND_BRANCHES,
+                                         _RULES))
+
+
+def _acts(eqn: core.JaxprEqn) -> bool:
+  """Whether it has an effect on the world, other than through a jaxpr that it calls."""
+  inner = (effects.JaxprInputEffect, core.NamedAxisEffect, core.InternalMutableArrayEffect)
+  return not must_be_opened(eqn.primitive) and any(not isinstance(e, inner) for e in eqn.effects)
+
+
+def _is_used(eqn: core.JaxprEqn) -> bool:
+  return any(not isinstance(v, core.DropVar) for v in eqn.outvars)
+
+
+def is_repeatable(jaxpr: core.Jaxpr) -> bool:
+  return not jaxpr.effects or all(
+      not (_acts(eqn) and _is_used(eqn))
+      and all(map(is_repeatable, core.jaxprs_in_params(eqn.params))) for eqn in jaxpr.eqns)
+
+
+def without_shardings(params: Params) -> Params:
+  return {key: None if isinstance(x, Sharding) else x for key, x in params.items()}
+
+
+def _plain_type(aval: Any) -> Any:
+  if hasattr(aval, "inner_aval"):
+    return aval.update(inner_aval=_plain_type(aval.inner_aval))
+  if isinstance(aval, core.ShapedArray):
+    return core.ShapedArray(aval.shape, aval.dtype, weak_type=aval.weak_type)
+  return aval
+
+
+def trace(fun: Callable[..., Sequence[Any]], avals: Sequence[Any]) -> core.Jaxpr:
+  info = core.DebugInfo("explain_nan", "replay", None, None)
+  with graph.without_mesh():
+    arguments = ft.flatten_args(*map(_plain_type, avals))
+    return pe.trace_to_jaxpr_nocache(lambda *args: list(fun(*args)), arguments, info)[0]
+
+
+def of_operation(primitive: core.Primitive, params: Params, avals: Sequence[Any],
+                 is_ref: Sequence[bool]) -> core.Jaxpr:
+  """A plain jaxpr. It takes the contents of Refs, and returns them after the results."""
+  def operation(*args: Any) -> list[Any]:
+    args = tuple(core.new_ref(x) if ref else x for x, ref in zip(args, is_ref))
+    return _apply(primitive, args, params) + [x[...] for x, ref in zip(args, is_ref) if ref]
+
+  with notes.taking(True):
+    jaxpr = trace(operation, avals)
+    if jaxpr.effects:
+      discharged = discharge.discharge_state(jaxpr)
+      jaxpr = trace(functools.partial(_run, discharged), avals)
+  return jaxpr
+
+
+def _run(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
+  env = dict(zip(jaxpr.all_invars, [*jaxpr.consts, *args], strict=True))
+  read = lambda atom: atom.val if isinstance(atom, core.Literal) else env[atom]
+  for eqn in jaxpr.eqns:
+    stack = source_info_util.current_name_stack() + eqn.source_info.name_stack
+    if _acts(eqn):
+      if _is_used(eqn):
+        raise Unrepeatable(eqn.primitive, eqn.source_info.replace(name_stack=stack),
+                           "that would repeat its side effect")
+    elif eqn.outvars or eqn.effects:
+      with (source_info_util.user_context(eqn.source_info.traceback, name_stack=stack),
+            eqn.ctx.manager, graph.without_mesh()):
+        results = _apply(eqn.primitive, list(map(read, eqn.invars)), eqn.params)
+      env.update(zip(eqn.outvars, results, strict=True))
+  return list(map(read, jaxpr.outvars))
+
+
+def _call(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
+  return notes.call(_run, jaxpr, *args)
+
+
+def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> list[Any]:
+  name = primitive.name
+  if name in _IDENTITIES:
+    return list(args)
+  if key := structure.PARAMETERS.get(name):
+    return _call(params[key], *args)
+  if name in _RULES:
+    return _RULES[name](*args, **params)
+  if name == "cond" and (platforms := params.get("branches_platforms")):
+    here = xla_bridge.expand_platform_alias(xla_bridge.default_backend())
+    chosen = next(i for i, p in enumerate(platforms) if p is None or set(p) & set(here))
+    return _call(params["branches"][chosen], *args[1:])
+  if name in _LOOPS_AND_BRANCHES:
+    params = {key: _retraced(x) for key, x in params.items()}
+  # Each device of a shard_map made its own call.
+  if name == "pure_callback" and args:
+    params = params | dict(vmap_method="broadcast_all",
+                           callback=functools.partial(_call_each, params, np.ndim(args[0])))
+  elif params.get("vmap_method", "") is None:
+    params = params | dict(vmap_method="sequential")
+  try:
+    out = primitive.bind(*args, **primitive.get_bind_params(without_shardings(params)))
+  except NotImplementedError:
+    raise Unrepeatable(primitive, source_info_util.current(),
+                       "one device cannot imitate it") from None
+  return list(out) if primitive.multiple_results else [out]
+
+
+def _call_each(params: Params, rank: int, *args: Any) -> list[np.ndarray]:
+  """Loops over the leading axes on the host. A loop in the jaxpr would show in the report."""
+  operands = list(map(np.asarray, args))
+  devices = operands[0].shape[:operands[0].ndim - rank]
+  calls = [callback.pure_callback_impl(*(x[at] for x in operands), **params)
+           for at in np.ndindex(devices)]
+  return [np.stack(ys).reshape(devices + ys[0].shape) for ys in zip(*calls)]
+
+
+def _retraced(param: Any) -> Any:
+  if isinstance(param, core.Jaxpr):
+    return trace(functools.partial(_run, param), param.in_avals)
+  return tuple(map(_retraced, param)) if type(param) is tuple else param
+
+
+def _linear_solve(*args: Any, const_lengths: Any, jaxprs: Any) -> list[Any]:
+  _, _, consts, _, b = util.split_list(args, list(const_lengths))
+  return _call(jaxprs.solve, *consts, *b)
+
+
+def _shard_map(*args: Any, jaxpr: core.Jaxpr, mesh: Any, in_specs: Any, out_specs: Any,
+               newly_manual_axes: frozenset[Hashable], **_: Any) -> list[Any]:
+  sizes = {name: size for name, size in mesh.shape.items() if name in newly_manual_axes}
+  body = functools.partial(_call, jaxpr)
+  for name in reversed(sizes):
+    body = api.vmap(body, axis_name=name, axis_size=sizes[name])
+  with notes.noting(notes.Devices(tuple(sizes))):
+    shards = body(*(_split(x, spec, sizes) for x, spec in zip(args, in_specs)))
+  return [_join(x, spec, sizes) for x, spec in zip(shards, out_specs)]
+
+
+def _layout(spec: Any, ndim: int, sizes: dict[Hashable, int]) -> list[list[Hashable]]:
+  """The mesh axes that split each dimension."""
+  entries = [*spec.partitions, *[None] * ndim][:ndim]
+  return [[name for name in (entry if isinstance(entry, tuple) else (entry,)) if name in sizes]
+          for entry in entries]
+
+
+def _unfolded(layout: list[list[Hashable]]) -> list[Hashable]:
+  """Labels for the axes of an array, once each dimension is reshaped to (*devices, shard)."""
+  return [label for dim, names in enumerate(layout) for label in (*names, ("shard", dim))]
+
+
+def _split(x: Any, spec: Any, sizes: dict[Hashable, int]) -> Any:
+  """From a whole array to one of shape (*mesh, *shard)."""
+  layout = _layout(spec, np.ndim(x), sizes)
+  shape = sizes | {("shard", dim): n // math.prod(sizes[name] for name in names)
+                   for dim, (n, names) in enumerate(zip(np.shape(x), layout))}
+  labels = _unfolded(layout)
+  copied = [name for name in sizes if name not in labels]
+  x = jnp.broadcast_to(lax.reshape(x, [shape[label] for label in labels]),
+                       [shape[label] for label in (*copied, *labels)])
+  return lax.transpose(x, [[*copied, *labels].index(label) for label in shape])
+
+
+def _join(x: Any, spec: Any, sizes: dict[Hashable, int]) -> Any:
+  shard = x.shape[len(sizes):]
+  layout = _layout(spec, len(shard), sizes)
+  labels = _unfolded(layout)
+  x = x[tuple(slice(None) if name in labels else 0 for name in sizes)]
+  present = [name for name in sizes if name in labels] + [("shard", d) for d in range(len(shard))]
+  return lax.reshape(lax.transpose(x, [present.index(label) for label in labels]),
+                     [n * math.prod(map(sizes.__getitem__, names))
+                      for n, names in zip(shard, layout)])
+
+
+def _ppermute(x: Any, *, axis_name: Any, perm: Sequence[tuple[int, int]]) -> list[Any]:
+  """vmap's own rule needs every device to receive."""
+  senders = np.full(parallel.axis_size(axis_name), -1, np.int32)
+  for sender, receiver in perm:
+    senders[receiver] = sender
+  source = jnp.asarray(senders)[parallel.axis_index(axis_name)]
+  return [jnp.where(source >= 0, _gathered(x, axis_name)[source], lax.full_like(x, 0))]
+
+
+def _gathered(x: Any, axis_name: Any, axis: int = 0, tiled: bool = False) -> Any:
+  return parallel.all_gather(x, axis_name, axis=axis, tiled=tiled)
+
+
+def _all_gather(x: Any, *, axis_name: Any, all_gather_dimension: int, tiled: bool,
+                **_: Any) -> list[Any]:
+  return [_gathered(x, axis_name, all_gather_dimension, tiled)]
+
+
+_RULES: dict[str, Callable[..., list[Any]]] = {
+    "all_gather_invariant": _all_gather,
+    "all_gather_reduced": _all_gather,
+    "custom_linear_solve": _linear_solve,
+    "ppermute": _ppermute,
+    "psum_invariant": lambda *xs, axes: list(parallel.psum(xs, axes)),
+    "shard_map": _shard_map,
+}

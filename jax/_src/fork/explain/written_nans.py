@@ -1,0 +1,66 @@
+"""A function may test its argument and then write a NaN of its own.
+
+  jnp.where(jnp.isnan(x).any(), nan, median)
+
+If the test was of a NaN, the trail goes on through it. Otherwise the function was
+called outside its domain.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import core
+from jax._src import numpy as jnp
+from jax._src.fork.explain import sources
+from jax._src.source_info_util import SourceInfo
+
+COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_finite"})
+RESHAPES = frozenset({"broadcast_in_dim", "reshape", "rev", "slice", "squeeze", "transpose"})
+REDUCTIONS = frozenset({"reduce_and", "reduce_or"})
+LOGIC = frozenset({"and", "or", "not", "convert_element_type"})
+
+
+def computes_nan(source: SourceInfo) -> bool:
+  """Whether the operation is part of the inf - inf by which jax.scipy writes a NaN."""
+  return any(code.co_filename.endswith("undefined.py")
+             for code, _ in sources.frames(source))
+
+
+class Predicates:
+  """Carries the marks of a loop's shadow through the guards in one jaxpr."""
+
+  def __init__(self) -> None:
+    self._marks: dict[core.Var, Any] = {}  # For booleans that were decided by a marked NaN.
+    self._constants: set[core.Var] = set()
+
+  def visit(self, eqn: core.JaxprEqn, operands: Sequence[Any], dyed: Sequence[Any],
+            results: Sequence[Any]) -> Any:
+    """For a guard, the elements that it wrote because of a marked NaN. Otherwise None."""
+    name = eqn.primitive.name
+    constant = [isinstance(a, core.Literal) or a in self._constants for a in eqn.invars]
+    if all(constant):
+      self._constants.update(eqn.outvars)
+      return None
+    marks = dyed if name in COMPARISONS else [
+        self._marks.get(a) if isinstance(a, core.Var) else None for a in eqn.invars]
+    if not (present := [mark for mark in marks if mark is not None]):
+      return None
+
+    spread = lambda masks: jnp.broadcast_to(functools.reduce(jnp.logical_or, masks),
+                                            np.shape(results[0]))
+    if name in COMPARISONS | LOGIC:
+      self._marks[eqn.outvars[0]] = spread(present)
+    elif name in RESHAPES:
+      self._marks[eqn.outvars[0]] = eqn.primitive.bind(present[0], **eqn.params)
+    elif name in REDUCTIONS:
+      self._marks[eqn.outvars[0]] = present[0].any(eqn.params["axes"])
+    elif name == "select_n" and marks[0] is not None and any(constant[1:]):
+      if computes_nan(eqn.source_info):
+        return spread([marks[0] & operands[0]])
+      written = spread([operands[0] == i for i, c in enumerate(constant[1:]) if c])
+      return marks[0] & written & (results[0] != results[0])
+    return None

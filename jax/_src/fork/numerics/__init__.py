@@ -1,0 +1,1 @@
+"""Special functions, distributions and elementwise functions that are right at their edges."""

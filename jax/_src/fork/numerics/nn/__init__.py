@@ -1,0 +1,1 @@
+"""`logsumexp` and `softmax` with weights and masks."""

@@ -1,0 +1,130 @@
+"""The regularized incomplete gamma and beta functions, their logarithms and inverses.
+
+They are tails of the gamma and beta distributions, whose guard they use. Only the
+conventions differ: an x off the support is NaN, a shape of 0 is allowed, and the slope at
+an end may be infinite.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+from jax._src.fork.numerics.distributions.support.distribution import beyond
+from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes
+from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise, public
+from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.undefined import nan_where
+from jax._src.fork.numerics.special.wrapping import in_place_of
+from jax._src.scipy.stats import beta, gamma
+from jax._src.typing import Array, ArrayLike
+
+
+def _steepness(method: str, is_lower: bool, distance: Array, shape: Array, mask: Array) -> Array:
+  """0, with the infinite slopes at one end. A distribution goes on past it, and so has none."""
+  is_empty = method.endswith("cdf") == is_lower
+  power = STEEP if is_empty and method.startswith("log") else shape
+  slopes = infinite_slopes(distance, where(mask & (distance == 0), power, 0))
+  return slopes if is_empty else -slopes
+
+
+def _gamma_tail(method: str, a: Array, x: Array) -> Array:
+  result = getattr(gamma, method)(x, where(a == 0, 1, a))
+  result = where(a == 0, beyond(method, x, 0.), result)
+  result += _steepness(method, True, x, a, (a > 0) & (a < np.inf))
+  undefined = (x < 0) | ((a == x) & ((a == 0) | (a == np.inf)))
+  return nan_where(undefined, result)
+
+
+def _beta_tail(method: str, a: Array, b: Array, x: Array) -> Array:
+  at_0, at_1 = (a == 0) | (b == np.inf), (b == 0) | (a == np.inf)
+  collapsed = at_0 | at_1
+  result = getattr(beta, method)(x, where(collapsed, 1, a), where(collapsed, 1, b))
+  ordinary = (a > 0) & (b > 0) & ~collapsed
+  # The steepness at each end grows with the other shape.
+  result += (where(ordinary, b, 1) * _steepness(method, True, x, a, ordinary)
+             + where(ordinary, a, 1) * _steepness(method, False, 1 - x, b, ordinary))
+  limit = beyond(method, where(at_0 & (x > 0), 1, x), 1.)
+  undefined = ~((a >= 0) & (b >= 0) & (x >= 0) & (x <= 1)) | (at_0 & at_1)
+  return nan_where(undefined, where(collapsed, limit, result))
+
+
+def guard_gammainc(stock: Formula) -> Formula:
+  return in_place_of(stock, functools.partial(_gamma_tail, "cdf"))
+
+
+def guard_gammaincc(stock: Formula) -> Formula:
+  return in_place_of(stock, functools.partial(_gamma_tail, "sf"))
+
+
+def guard_betainc(stock: Formula) -> Formula:
+  return in_place_of(stock, functools.partial(_beta_tail, "cdf"))
+
+
+def guard_gamma_inverse(stock: Formula) -> Formula:
+  """Stock's rule is right, but holds a loop that reverse mode cannot differentiate again."""
+  return in_place_of(stock, pointwise(stock), strong=True)
+
+
+_log_gammainc = public("log_gammainc", functools.partial(_gamma_tail, "logcdf"))
+_log_gammaincc = public("log_gammaincc", functools.partial(_gamma_tail, "logsf"))
+_log_betainc = public("log_betainc", functools.partial(_beta_tail, "logcdf"))
+
+
+def log_gammainc(a: ArrayLike, x: ArrayLike) -> Array:
+  """The logarithm of :func:`gammainc`, which stays finite where that underflows.
+
+  Add ``gammaln(a)`` for the logarithm of the unregularized function.
+
+  Args:
+    a: the shape, not negative.
+    x: the upper limit of the integral, not negative.
+
+  Returns:
+    An array of the broadcast shape, differentiable in both arguments.
+  """
+  return _log_gammainc(a, x)
+
+
+def log_gammaincc(a: ArrayLike, x: ArrayLike) -> Array:
+  """The logarithm of :func:`gammaincc`, which stays finite where that underflows.
+
+  Args:
+    a: the shape, not negative.
+    x: the lower limit of the integral, not negative.
+
+  Returns:
+    An array of the broadcast shape, differentiable in both arguments.
+  """
+  return _log_gammaincc(a, x)
+
+
+def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
+  """The logarithm of :func:`betainc`, which stays finite where that underflows.
+
+  For the other tail, use :func:`jax.scipy.stats.beta.logsf`.
+
+  Args:
+    a: the first shape, not negative.
+    b: the second shape, not negative.
+    x: the upper limit of the integral, from 0 to 1.
+
+  Returns:
+    An array of the broadcast shape, differentiable in all arguments.
+  """
+  return _log_betainc(a, b, x)
+
+
+def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike) -> Array:
+  """The x at which ``betainc(a, b, x)`` is ``y``, as :obj:`scipy.special.betaincinv`.
+
+  Args:
+    a: the first shape, positive.
+    b: the second shape, positive.
+    y: a probability.
+
+  Returns:
+    An array of the broadcast shape, differentiable in all arguments. It is NaN for
+    arguments out of range.
+  """
+  return beta.ppf(y, a, b)

@@ -1,0 +1,1 @@
+"""Corrected transformation rules of single primitives."""

@@ -1,0 +1,18 @@
+"""Keeps the varying axes of values right under `shard_map(check_vma=True)`.
+
+Two invariants hold. A value varies over every mesh axis that it can depend on. And
+where two types must match, the less varying is cast up, as `x * y` already does.
+
+  erasure             hides the type of one value
+  analysis, retype    predict and apply a change of types in a jaxpr
+  traced              a body that is traced once, and replayed at other types
+  loops, branches     promote carries and branch outputs
+  results             callbacks, foreign calls and ldexp
+  derivatives         tangents and cotangents
+  custom_rules        what custom_jvp and custom_vjp rules return
+  solvers             library code that differentiates inside itself
+  fallback            keeps programs running that need stock's unsound types
+
+These modules are imported while JAX is half initialised, so they reach for its
+higher layers only when called.
+"""
