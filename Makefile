@@ -58,7 +58,7 @@ test-install: install  ## install with pip and uv, by every route
 	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) -m install tests/assembly
 
 test-sweep: install  ## run many more random programs: [COUNT=500]
-	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/shard_map/random_programs_test.py
+	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/varying/random_programs_test.py
 
 test-numerics: install  ## cross every function of the numerics table with every check
 	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics $(ARGS)
@@ -91,7 +91,7 @@ test-distributed: install  ## run the shard_map and checkify fixes across two pr
 test-gpu: install  ## run the fixes' tests on a GPU, and refuse if there is none
 	@$(BIN)/python -c 'import sys, jax; sys.exit(jax.default_backend() != "gpu")' || { \
 	  echo "error: JAX finds no GPU with the $(BACKEND) pins. Check nvidia-smi and JAX_PLATFORMS, or name the pins: make test-gpu BACKEND=cuda13" >&2; exit 1; }
-	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,callback checkify explain_nan numerics shard_map strong_zeros together) $(ARGS)
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,callbacks checks explain numerics varying strong_zeros together) $(ARGS)
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done

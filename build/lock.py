@@ -42,7 +42,7 @@ def check_edits(edits: Sequence[manifest.Edit], release: upstream.Release) -> No
   digests = {edit.name: _edit_digest(edit, release) for edit in edits}
   if stale := {name for name, _ in digests.items() ^ _load()["edits"].items()}:
     raise project.BuildError(
-        "build/edits.lock differs from the upstream text that build/edits.toml names "
+        "build/edits.lock differs from the upstream text that build/edits/ names "
         f"for {', '.join(f'[{name}]' for name in sorted(stale))}. Run `make lock`.")
 
 

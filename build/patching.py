@@ -38,7 +38,7 @@ def apply(edits: Sequence[Edit], stock: Files, ours: Files) -> dict[str, bytes]:
     if not any(edit.kind == "overwrite" for edit in by_file[path]):
       raise project.BuildError(
           f"our {path} would replace upstream's file unannounced. Rename it, or "
-          "list it in build/edits.toml with `overwrite`.")
+          "list it in build/edits/ with `overwrite`.")
 
   files = {**stock, **ours}
   for path, its_edits in by_file.items():
@@ -69,7 +69,7 @@ def _edited(source: bytes, edits: Sequence[Edit]) -> str:
   # Lines are blanked or extended, never moved, so every span stays valid.
   lines = definitions.lines(source)
   appended = []
-  for edit in edits:
+  for edit in manifest.innermost_first(edits):
     name = edit.target.name
     if edit.kind == "append":
       appended.append(f"\n{_import(edit)}")

@@ -35,7 +35,7 @@ def choose(edits: list[manifest.Edit], names: list[str]) -> list[manifest.Edit]:
   if unknown := set(names) - {*areas, *(edit.name for edit in edits)}:
     raise project.BuildError(
         f"there is no edit or area named {', '.join(sorted(unknown))}. Name an entry of "
-        f"build/edits.toml, or one of {', '.join(areas)}.")
+        f"build/edits/, or one of {', '.join(areas)}.")
   return [edit for edit in edits if not names or edit.name in names or edit.area in names]
 
 

@@ -21,7 +21,7 @@ import project
 PAGES = sorted(path.relative_to(project.ROOT).as_posix()
                for pattern in ("*.md", "docs/*.md", "jaxlib_build/*.md")
                for path in project.ROOT.glob(pattern))
-# Its blocks are excerpts of an example, which explain_nan/guide_test.py runs.
+# Its blocks are excerpts of an example, which explain/guide_test.py runs.
 GUIDE = "docs/nan_gradients.md"
 NUMBER = r"(nan|-?inf|-?\d+(?:\.(\d+))?)(?=[,:;]|$)"
 

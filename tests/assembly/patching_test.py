@@ -35,6 +35,8 @@ OURS = textwrap.dedent('''\
       wrapper = lambda *args: stock(*args) + 1
       wrapper.stock = stock
       return wrapper
+    def times_ten(stock):
+      return lambda x: 10 * stock(x)
     ''').encode()
 FILES = {"jax/lib.py": STOCK}
 
@@ -55,7 +57,7 @@ REPLACE = entry("swap", 'replace = "double"', 'with = "jax.ours:triple"')
 def patch(tmp_path):
   def patch(text, ours=None):
     (tmp_path / "edits.toml").write_text(text)
-    return patching.apply(manifest.load(tmp_path / "edits.toml"), FILES,
+    return patching.apply(manifest.load(tmp_path), FILES,
                           ours or {"jax/ours.py": OURS})
   return patch
 
@@ -82,8 +84,16 @@ def test_wrapper_gets_the_definition_fully_configured(patched):
   assert not hasattr(lib.double, "rule")
 
 
-def test_wrappers_stack(patched):
-  assert patched(wrap("one", "double") + wrap("two", "double")).double(2) == 6
+@pytest.mark.parametrize("step", [1, -1])
+def test_wrappers_stack_as_the_manifest_says(patched, step):
+  outer = entry("outer", 'wrap = "double"', 'with = "jax.ours:times_ten"', 'around = ["inner"]')
+  assert patched("".join([outer, wrap("inner", "double")][::step])).double(2) == 50
+
+
+def test_a_name_is_used_once(patch, tmp_path):
+  (tmp_path / "other.toml").write_text(REPLACE)
+  with pytest.raises(BuildError, match=r"both edits\.toml and other\.toml"):
+    patch(REPLACE)
 
 
 def test_wrap_a_method(patched):
@@ -132,6 +142,10 @@ def test_unannounced_overwrite_is_refused(patch):
     (REPLACE.replace("triple", "quadruple"), "quadruple, which jax.ours does not define"),
     (entry("x", 'overwrite = "whole file"'), "lib.py, which the fork does not have"),
     (REPLACE + wrap("x", "double"), r"\[x\] and edit \[swap\] both change"),
+    (wrap("x", "double") + wrap("y", "double"), "outer one alone needs around"),
+    (wrap("x", "double") + 'around = ["y"]', "no other wrapper of"),
+    ("".join(wrap(a, "double") + f'around = ["{b}"]\n' for a, b in ("xy", "yz", "zx")),
+     "around itself"),
 ])
 def test_bad_entries_are_named(patch, text, message):
   with pytest.raises(BuildError, match=message):

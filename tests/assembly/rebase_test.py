@@ -102,7 +102,7 @@ def blocked_by(second, test_message, monkeypatch):
 
 def test_edits_are_chosen_by_name_or_area():
   edits = list(EDITS.values())
-  chosen = rebase.choose(edits, ["callback", "poch"])
+  chosen = rebase.choose(edits, ["callbacks", "poch"])
   assert {edit.name for edit in chosen} == {"callback-broadcasting", "poch"}
   assert rebase.choose(edits, []) == edits
   with pytest.raises(project.BuildError, match="no edit or area named pooch"):

@@ -96,10 +96,11 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
 
 
 @pytest.mark.parametrize("file, old, new, words", [
-    ("build/edits.toml", 'wrap = "xlogy"', 'wrap = "xlogz"', ["[xlogy-guard]", "xlogz"]),
-    ("build/edits.toml", 'wrap = "xlogy"', "wrap = 3", ["[xlogy-guard]", "should read like"]),
-    ("build/edits.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
-    ("build/edits.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
+    ("build/edits/numerics.toml", 'wrap = "xlogy"', 'wrap = "xlogz"', ["[xlogy-guard]", "xlogz"]),
+    ("build/edits/numerics.toml", 'wrap = "xlogy"', "wrap = 3",
+     ["[xlogy-guard]", "should read like"]),
+    ("build/edits/numerics.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
+    ("build/edits/numerics.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
     ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),
     ("jax/_src/fork/checks/nans.py", "import functools", "def (", ["nans.py is not valid"]),
     ("jax/_src/fork/version.py", '= "0.', '= "9.', ["version.py names 9."]),

@@ -22,7 +22,7 @@ CHANGES_NO_NUMBER = {
     "checks": "It acts under checkify. tests/drop_in compares lowerings without it.",
     "strong_zeros": "It acts under strong_zeros. tests/drop_in compares lowerings without it.",
     "explain": "It acts under explain_nan or jax_debug_nans, and only reports.",
-    "varying": "It changes types in shard_map, for which tests/shard_map draws programs.",
+    "varying": "It changes types in shard_map, for which tests/varying draws programs.",
     "vma": "It changes types in shard_map.",
     "backends": "It adds rules that Pallas and jet lack. tests/drop_in compares them with stock.",
 }
