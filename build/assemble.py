@@ -6,6 +6,7 @@ import pathlib
 import definitions
 import lock
 import manifest
+import notes
 import patching
 import project
 import upstream
@@ -25,6 +26,7 @@ def build_wheel(release: upstream.Release, folder: pathlib.Path) -> pathlib.Path
   edits = manifest.load()
   lock.check_release(edits, release)
   package = patching.apply(edits, release.files, project.modules())
+  package = notes.apply(notes.load(), package)
   _check_tests_exist(edits)
   lock.check_edits(edits, release)
 

@@ -16,20 +16,33 @@ def spans(source: bytes, name: str) -> list[slice]:
   These are all that bind it, such as overloads, and those that configure it
   afterwards, such as `name.defjvp(rule)`, which would otherwise undo an edit.
   """
+  body, last = _scope(source, name)
+  if not any(_binds(node, last) for node in body):
+    return []
+  return [_span(node) for node in body if _binds(node, last) or _configures(node, last)]
+
+
+def docstring(source: bytes, name: str) -> ast.stmt | None:
+  """The statement that is the docstring of a function or class, past its overloads."""
+  body, last = _scope(source, name)
+  return next((node.body[0] for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)
+               and node.name == last and ast.get_docstring(node)), None)
+
+
+def imports(source: bytes, name: str) -> bool:
+  return any((alias.asname or alias.name) == name for node in _parse(source)
+             if isinstance(node, ast.ImportFrom) for alias in node.names)
+
+
+def _scope(source: bytes, name: str) -> tuple[list[ast.stmt], str]:
+  """The statements among which `name` or `Class.method` is defined, and its last part."""
   *owners, last = name.split(".")
   body = _parse(source)
   for owner in owners:
     body = [statement for node in body
             if isinstance(node, ast.ClassDef) and node.name == owner
             for statement in node.body]
-  if not any(_binds(node, last) for node in body):
-    return []
-  return [_span(node) for node in body if _binds(node, last) or _configures(node, last)]
-
-
-def imports(source: bytes, name: str) -> bool:
-  return any((alias.asname or alias.name) == name for node in _parse(source)
-             if isinstance(node, ast.ImportFrom) for alias in node.names)
+  return body, last
 
 
 @functools.cache

@@ -72,7 +72,7 @@ def _edited(source: bytes, edits: Sequence[Edit]) -> str:
   for edit in manifest.innermost_first(edits):
     name = edit.target.name
     if edit.kind == "append":
-      appended.append(f"\n{_import(edit)}")
+      appended.append(f"\n{_append(edit, source)}")
     elif name:
       spans = definitions.spans(source, name.partition(".")[0])
       if edit.kind == "replace":
@@ -82,8 +82,21 @@ def _edited(source: bytes, edits: Sequence[Edit]) -> str:
       else:
         lines[spans[-1].stop - 1] += (
             f"\n{_import(edit, alias='_fork_wrapper')}"
-            f"{name} = _fork_wrapper({name})\ndel _fork_wrapper\n")
+            f"{_unseen(name)} = _fork_wrapper({name})\ndel _fork_wrapper\n")
   return "".join(lines + appended)
+
+
+def _append(edit: Edit, source: bytes) -> str:
+  if not any(definitions.imports(source, name) for name in edit.imports):
+    return _import(edit)
+  assignments = "".join(f"{_unseen(name)} = _fork_module.{name}\n" for name in edit.imports)
+  return (f"import {edit.module} as _fork_module  # Fork edit: {edit.name}\n"
+          f"{assignments}del _fork_module\n")
+
+
+def _unseen(name: str) -> str:
+  """A way to assign to `name` that editors do not follow, so they show upstream's definition."""
+  return name if "." in name else f'globals()["{name}"]'
 
 
 def _import(edit: Edit, alias: str | None = None) -> str:

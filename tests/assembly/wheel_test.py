@@ -11,6 +11,7 @@ import pytest
 
 import assemble
 import manifest
+import notes
 import project
 import upstream
 from assembly import scratch
@@ -39,7 +40,8 @@ def checkout(tmp_path):
 
 def test_only_listed_files_differ_from_upstream(release, contents):
   changed = {path for path, content in release.files.items() if contents[path] != content}
-  assert changed == {edit.target.file for edit in manifest.load()}
+  assert changed == {place.file for place in (
+      *(edit.target for edit in manifest.load()), *notes.load())}
   assert all(contents[path].startswith(b"# Modified by") for path in changed)
   assert {"jax/py.typed", "jax/numpy/__init__.pyi", "licenses/LICENSE", "licenses/AUTHORS",
           "licenses/NOTICE"} <= contents.keys()
@@ -101,6 +103,8 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
      ["[xlogy-guard]", "should read like"]),
     ("build/edits/numerics.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
     ("build/edits/numerics.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
+    ("build/notes.toml", '["det"]', '["dot"]', ["notes.toml", "linalg.py:dot"]),
+    ("build/notes.toml", "text =", "txet =", ["notes.toml", "needs functions and text"]),
     ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),
     ("jax/_src/fork/checks/nans.py", "import functools", "def (", ["nans.py is not valid"]),
     ("jax/_src/fork/version.py", '= "0.', '= "9.', ["version.py names 9."]),

@@ -49,9 +49,13 @@ def _describe(value):
   facts = {"kind": "custom_jvp" if isinstance(value, jax.custom_jvp) else type(value).__name__}
   if callable(value):
     facts |= {name: getattr(value, name, None) for name in ("__name__", "__module__")}
-    facts |= {"signature": _signature(value), "documented": bool(value.__doc__),
+    facts |= {"signature": _signature(value), "doc": _doc(value),
               "attributes": [name for name in dir(value) if not name.startswith("_")]}
   return facts
+
+
+def _doc(f):
+  return re.sub(r" at 0x\w+", "", " ".join(f.__doc__.split())) if isinstance(f.__doc__, str) else ""
 
 
 def _signature(f):

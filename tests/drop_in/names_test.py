@@ -57,9 +57,24 @@ def test_only_the_listed_names_are_added(sides):
 
 def test_signatures_and_kinds_are_stocks(sides):
   stock, fork = sides
-  differences = {name: {fact for fact in facts if fork.names[name].get(fact) != facts[fact]}
+  differences = {name: {fact for fact in facts.keys() - {"doc"}
+                        if fork.names[name].get(fact) != facts[fact]}
                  for name, facts in stock.names.items()}
   assert {name: facts for name, facts in differences.items() if facts} == DIFFERENCES
+
+
+def test_docstrings_begin_with_stocks(sides):
+  stock, fork = sides
+  assert [name for name, facts in stock.names.items()
+          if not fork.names[name].get("doc", "").startswith(facts.get("doc", ""))] == []
+
+
+def test_new_functions_have_docstrings_in_upstreams_form(sides):
+  stock, fork = sides
+  docs = {name: facts["doc"] for name, facts in fork.names.items()
+          if name not in stock.names and "doc" in facts}
+  assert "jax.debug.explain_nan" in docs
+  assert [name for name, doc in docs.items() if "Args:" not in doc or ">>>" not in doc] == []
 
 
 def test_what_stock_pickles_by_name_the_fork_does_too(sides):

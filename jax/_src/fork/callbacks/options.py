@@ -17,28 +17,6 @@ from jax._src import core, tree_util
 from jax._src.fork.callbacks import layout, rules
 from jax._src.sharding import Sharding
 
-_DOC = """
-.. rubric:: Broadcasting under ``vmap``
-
-In place of a ``vmap_method``, two keywords have ``callback`` called once for the
-whole batch, with operands that broadcast like those of a NumPy ufunc:
-
-* ``vectorized=True`` is for elementwise callbacks, and for those whose operands
-  have equal ranks. Shapes ``(2, 3)`` and ``(3,)``, mapped over 5, arrive as
-  ``(5, 2, 3)`` and ``(5, 1, 3)``. ``vectorized=False`` is
-  ``vmap_method="sequential"``.
-* ``signature="(n,k),(k)->(n)"`` names the core dimensions of each positional
-  operand and each result. The other axes broadcast. As in NumPy, a dimension may
-  be a fixed size, or be optional, as in ``np.matmul.signature``. Under ``vmap``, an
-  optional dimension that is absent arrives with size 1.
-
-Results vary under :func:`~jax.shard_map` when an operand does.
-``vectorized`` is passed on to ``callback`` like any other keyword if it is not a
-Python bool, if ``callback`` has a parameter of that name, or if it takes
-``**kwargs`` and ``vmap_method`` is given. So is a ``signature`` that is not a string.
-If ``callback`` cannot take such a value, it is refused.
-"""
-
 
 def with_broadcasting(stock: Callable[..., Any]) -> Callable[..., Any]:
   @functools.wraps(stock)
@@ -67,7 +45,6 @@ def with_broadcasting(stock: Callable[..., Any]) -> Callable[..., Any]:
     outputs = rules.bind(flat_callback, plan, operands, avals, sharding)
     return tree_util.tree_unflatten(out_tree, outputs)
 
-  pure_callback.__doc__ = f"{inspect.getdoc(stock) or ''}\n{_DOC}"
   return pure_callback
 
 

@@ -23,3 +23,16 @@ strong_zeros = config.bool_state(
     "a true singularity, as in `sqrt(x) ** 2` at zero.",
     include_in_jit_key=True, include_in_trace_context=True, include_in_jaxpr_eqn_ctx=True,
     validator=_validate)
+"""Context manager and decorator: in derivatives, zero times infinity or NaN is zero."""
+
+strong_zeros.__doc__ = f"""{strong_zeros.__doc__}
+
+Args:
+  new_val: whether operations that are traced inside the block have strong zeros.
+
+Examples:
+  >>> f = lambda x: jnp.where(x > 0, jnp.sqrt(x), 0.0)
+  >>> with jax.strong_zeros(True):
+  ...   print(jax.grad(f)(-1.0))
+  0.0
+"""
