@@ -130,7 +130,7 @@ def owens_t(h, a):
 
 subject("special.owens_t", reals(2, 3), exact=owens_t, reference=sp.owens_t)
 subject("special.hyp1f1", lambda s: (*mostly_positive(1, 2)(s), s.parameter(2), s.real(2.5)),
-        lambda a, b, x: finite(a, b, x) and not mp.isnpint(b))  # A pole has no derivatives.
+        lambda a, b, x: finite(a, b, x) and not (b <= 0 and mp.isint(b)))  # Not a pole.
 subject("special.hyp2f1",
         lambda s: (*mostly_positive(2, 2)(s), s.parameter(2), s.mix(s.unit(), -s.unit(), .2)),
         lambda a, b, c, x: finite(a, b, c) and -1 <= x <= 1)

@@ -51,6 +51,12 @@ def test_infinite_slope_where_a_domain_ends(f, at, want):
     assert f(at) == derivative
 
 
+@pytest.mark.parametrize("a, want", [(.5, -inf), (1., -inf), (1.5, 0)])
+@pytest.mark.parametrize("f", [special.gammainc, lambda a, x: special.betainc(a, 2., x)])
+def test_mixed_derivative_on_the_edge_in_either_order(f, a, want):
+  assert jax.grad(jax.grad(f, 0), 1)(a, 0.) == jax.grad(jax.grad(f, 1), 0)(a, 0.) == want
+
+
 def test_curvature_of_xlogy_where_the_square_underflows():
   assert_close(jax.jit(jax.hessian(special.xlogy, 1))(1e-30, 1e-25), -1e20)
 

@@ -38,10 +38,13 @@ def _in_distance(_: Array, distance: Array, power: Array) -> Array:
 
 
 def _in_power(answer: Array, distance: Array, power: Array) -> Array:
-  return where(power <= 0, -np.inf, lax.full_like(answer, 0))
+  # The factor log(distance) makes a whole power as steep as one just below it.
+  steepness = _steep_zero(distance, where(power == lax.floor(power), power - .5, power))
+  return where(power <= 0, -np.inf, -steepness)
 
 
 _infinite_part: Formula = pointwise(
     lambda distance, power: where(power < 0, np.inf, lax.full_like(distance, 0)),
     _in_distance, _in_power)
-_steep_zero = pointwise(lambda distance, power: lax.full_like(distance, 0), _in_distance, _in_power)
+_steep_zero: Formula = pointwise(
+    lambda distance, power: lax.full_like(distance, 0), _in_distance, _in_power)
