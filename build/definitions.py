@@ -29,6 +29,10 @@ def docstring(source: bytes, name: str) -> ast.stmt | None:
                and node.name == last and ast.get_docstring(node)), None)
 
 
+def functions(source: bytes) -> dict[str, ast.FunctionDef]:
+  return {node.name: node for node in _parse(source) if isinstance(node, ast.FunctionDef)}
+
+
 def imports(source: bytes, name: str) -> bool:
   return any((alias.asname or alias.name) == name for node in _parse(source)
              if isinstance(node, ast.ImportFrom) for alias in node.names)

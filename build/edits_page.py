@@ -32,7 +32,7 @@ def render(edits: Sequence[Edit]) -> str:
 
 def _row(edit: Edit) -> str:
   file = f"`{edit.target.file.removeprefix('jax/')}`"
-  action = {"append": f"appends to {file}", "overwrite": f"overwrites {file}"}.get(
+  action = {"append": f"appends to {file}", "distribution": f"rewrites {file}"}.get(
       edit.kind, f"{edit.kind}s `{edit.target.name}` in {file}")
   module = edit.module.replace(".", "/")
   if not (project.ROOT / module).is_dir():

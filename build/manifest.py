@@ -7,7 +7,7 @@ import pathlib
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import project
 
@@ -17,6 +17,9 @@ PACKAGE = "jax._src.fork"
 _NAME = r"[A-Za-z_]\w*"
 _FILE = r"jax(/\w+)+\.py"
 _MODULE = rf"{_NAME}(\.{_NAME})*"
+_SHARE = r"0\.\d*[1-9]\d*"
+_EXAMPLE = (r"at \((-?\d+\.?\d*(?:, .+)?)\), "
+            rf"the density is ({_SHARE}|[1-9]\d*\.\d+) and the cdf ({_SHARE})")
 # field: (pattern, an example for the error message)
 _FORMS = {
     "why": (r"(?s)\S.*", "One sentence on what is wrong in stock JAX."),
@@ -25,7 +28,8 @@ _FORMS = {
     "append": (rf"{_MODULE}(:{_NAME}(, {_NAME})*)?", "area.module:name, other"),
     "wrap": (rf"{_NAME}(\.{_NAME})?", "function"),
     "replace": (_NAME, "function"),
-    "overwrite": (r"whole file", "whole file"),
+    "distribution": (_MODULE, "numerics.distributions.gamma"),
+    "example": (_EXAMPLE, "at (3.0, a=2.0), the density is 0.149361 and the cdf 0.800852"),
     "with": (rf"{_MODULE}:{_NAME}", "area.module:name"),
     "watch": (rf"({_FILE}:)?{_NAME}(\.{_NAME})?", "jax/_src/api.py:function"),
     "around": (r"[\w-]+", "another-edit"),
@@ -34,7 +38,8 @@ _FORMS = {
 _LISTS = {"watch", "around"}
 _OPTIONAL = {"watch", "around", "upstream"}
 # kind: the fields that it needs besides its own and why, test and file
-_KINDS = {"append": {"watch"}, "wrap": {"with"}, "replace": {"with"}, "overwrite": set()}
+_KINDS = {"append": {"watch"}, "wrap": {"with"}, "replace": {"with"},
+          "distribution": {"example"}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +50,13 @@ class Place:
 
   def __str__(self) -> str:
     return f"{self.file}:{self.name}" if self.name else self.file
+
+
+class Example(NamedTuple):
+  """One point of a distribution, from which the examples in its docstrings are made."""
+  arguments: str
+  density: float
+  cdf: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +72,7 @@ class Edit:
   behind: tuple[Place, ...]    # The upstream code that the edit depends on.
   around: tuple[str, ...] = ()  # The edits whose wrappers lie inside this one's.
   upstream: str = ""           # Where the fault stands upstream, if that is known.
+  example: Example | None = None
 
 
 def load(folder: pathlib.Path = FOLDER) -> list[Edit]:
@@ -123,16 +136,22 @@ def _parse(name: str, area: str, entry: Any) -> Edit:
   kind = _validate(name, entry)
   file = entry["file"]
   target = Place(file, entry[kind] if kind in ("wrap", "replace") else None)
-  ours = entry.get("with") or entry.get("append") or file[:-3].replace("/", ".")
-  module, _, imports = ours.partition(":")
-  if not module.startswith("jax."):
-    module = f"{PACKAGE}.{module}"
+  module, _, imports = entry.get("with", entry[kind]).partition(":")
   watched = [Place(other or file, definition) for other, _, definition
              in (item.rpartition(":") for item in entry.get("watch", ()))]
-  return Edit(name, area, entry["why"], entry["test"], kind, target, module,
+  example = None
+  if kind == "distribution":
+    leaf = module.rpartition(".")[2]
+    if file != f"jax/_src/scipy/stats/{leaf}.py":
+      raise bad_entry(name, f'needs file = "jax/_src/scipy/stats/{leaf}.py"')
+    watched.insert(0, Place(f"jax/scipy/stats/{leaf}.py"))
+    arguments, density, cdf = re.findall(_EXAMPLE, entry["example"])[0]
+    example = Example(arguments, float(density), float(cdf))
+  return Edit(name, area, entry["why"], entry["test"], kind, target, f"{PACKAGE}.{module}",
               imports=tuple(re.findall(_NAME, imports)),
               behind=tuple(watched if kind == "append" else [target, *watched]),
-              around=tuple(entry.get("around", ())), upstream=entry.get("upstream", ""))
+              around=tuple(entry.get("around", ())), upstream=entry.get("upstream", ""),
+              example=example)
 
 
 def _validate(name: str, entry: Any) -> str:

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Mapping, Sequence
 
 import definitions
+import facades
 import manifest
 import project
 from manifest import Edit, Place
@@ -24,7 +25,9 @@ def text_at(place: Place, files: Files) -> str | None:
 
 def missing(edit: Edit, files: Files) -> list[Place]:
   """The places that `edit` names and `files` lacks."""
-  places = dict.fromkeys([edit.target, *edit.behind])
+  places = list(dict.fromkeys([edit.target, *edit.behind]))
+  if edit.kind == "distribution" and not any(place.file in files for place in places[:2]):
+    del places[:2]  # A new distribution, whose two modules the build writes whole.
   return [place for place in places if text_at(place, files) is None]
 
 
@@ -34,19 +37,23 @@ def apply(edits: Sequence[Edit], stock: Files, ours: Files) -> dict[str, bytes]:
   for edit in edits:
     _check(edit, stock, ours, earlier=by_file[edit.target.file])
     by_file[edit.target.file].append(edit)
-  for path in sorted(stock.keys() & ours.keys()):
-    if not any(edit.kind == "overwrite" for edit in by_file[path]):
-      raise project.BuildError(
-          f"our {path} would replace upstream's file unannounced. Rename it, or "
-          "list it in build/edits/ with `overwrite`.")
+  if clashes := stock.keys() & ours.keys():
+    raise project.BuildError(f"our {min(clashes)} would replace upstream's file unannounced. "
+                             "Move it into jax/_src/fork/, and bring it in with an edit.")
 
   files = {**stock, **ours}
   for path, its_edits in by_file.items():
-    names = ", ".join(edit.name for edit in its_edits)
-    # Section 4 of the Apache licence asks for this notice.
-    stamp = f"# Modified by an unofficial fork of JAX. Edits: {names}.\n"
-    files[path] = (stamp + _edited(files[path], its_edits)).encode()
+    files[path] = _stamp(its_edits) + _edited(files.get(path, b""), its_edits).encode()
+  for edit in (edit for edit in edits if edit.kind == "distribution"):
+    for path, text in facades.write(edit, files).items():
+      files[path] = text if path in by_file else _stamp([edit]) + text
   return files
+
+
+def _stamp(edits: Sequence[Edit]) -> bytes:
+  """The notice that section 4 of the Apache licence asks for."""
+  names = ", ".join(edit.name for edit in edits)
+  return f"# Modified by an unofficial fork of JAX. Edits: {names}.\n".encode()
 
 
 def _check(edit: Edit, stock: Files, ours: Files, earlier: Sequence[Edit]) -> None:
@@ -61,7 +68,7 @@ def _check(edit: Edit, stock: Files, ours: Files, earlier: Sequence[Edit]) -> No
       raise manifest.bad_entry(edit.name, f"needs {name}, which {edit.module} does not define")
   for other in earlier:
     kinds = {edit.kind, other.kind}
-    if "overwrite" in kinds or ("replace" in kinds and edit.target == other.target):
+    if "distribution" in kinds or ("replace" in kinds and edit.target == other.target):
       raise manifest.bad_entry(edit.name, f"and edit [{other.name}] both change {edit.target}")
 
 

@@ -63,9 +63,7 @@ def examine(edits: Sequence[Edit], chosen: Sequence[Edit], old: upstream.Release
                                "Try a release that runs with this Python.")
     on_stock = _run_tests(chosen, folder, python, f"stock {new.version}")
     while True:
-      ours = {path: text for path, text in modules.items()
-              if path not in old.files or any(edit.target.file == path for edit in usable)}
-      _write(patching.apply(usable, new.files, ours), folder)
+      _write(patching.apply(usable, new.files, modules), folder)
       if not (failure := _try_importing(usable, folder, python)):
         break
       # Set the culprits aside, or they would hide how the other edits fare.

@@ -28,8 +28,8 @@ def test_report_on_a_release_that_moved_on(stock):
   files[CHECKIFY] = (files[CHECKIFY].replace(b"nan_primitives", b"nan_makers")
                      .replace(b"error_checks", b"rules"))
 
-  verdicts = {"checkify-autodiff": "drop", "xlogy-guard": "review", "checkify-nans": "rewrite",
-              "checkify-indexing": "blocked", "gamma-guard": "keep"}
+  verdicts = {"checkify-autodiff": "drop", "xlogy-gradient": "review", "checkify-nans": "rewrite",
+              "checkify-indexing": "blocked", "stats-gamma": "keep"}
   edits, new = [EDITS[name] for name in verdicts], dataclasses.replace(old, files=files)
   findings = rebase_trial.examine(edits, edits, old, new, sys.executable)
   assert {found.edit.name: found.verdict for found in findings} == verdicts
@@ -53,7 +53,7 @@ def release(version, files):
     ("failed", "failed", "mend"), ("failed", "error", "mend"), ("error", "passed", "review"),
     ("skipped", "passed", "review"), ("failed", "skipped", "review")])
 def test_a_test_that_proves_nothing_never_means_keep(on_stock, on_fork, verdict):
-  assert finding("xlogy-guard", on_stock, on_fork).verdict == verdict
+  assert finding("xlogy-gradient", on_stock, on_fork).verdict == verdict
 
 
 def test_a_shared_cause_and_a_shared_diff_are_given_once():

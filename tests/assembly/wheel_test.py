@@ -82,7 +82,7 @@ def assert_stopped(done, checkout, *words):
 
 
 @pytest.mark.parametrize("file, old, new, words", [
-    ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-guard]"]),
+    ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-gradient]"]),
     ("jax/_src/ffi.py", "def ffi_batching_rule(", "def ffi_batching_rule( ",
      ["[callback-broadcasting]"]),
     ("jax/_src/checkify.py", "def scatter_error_check(", "def renamed(",
@@ -98,11 +98,11 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
 
 
 @pytest.mark.parametrize("file, old, new, words", [
-    ("build/edits/numerics.toml", 'wrap = "xlogy"', 'wrap = "xlogz"', ["[xlogy-guard]", "xlogz"]),
+    ("build/edits/numerics.toml", 'wrap = "xlogy"', 'wrap = "xlogz"', ["[xlogy-gradient]", "xlogz"]),
     ("build/edits/numerics.toml", 'wrap = "xlogy"', "wrap = 3",
-     ["[xlogy-guard]", "should read like"]),
+     ["[xlogy-gradient]", "should read like"]),
     ("build/edits/numerics.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
-    ("build/edits/numerics.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
+    ("build/edits/numerics.toml", "[xlogy-gradient]", "[renamed]", ["renamed", "make lock"]),
     ("build/notes.toml", '["det"]', '["dot"]', ["notes.toml", "linalg.py:dot"]),
     ("build/notes.toml", "text =", "txet =", ["notes.toml", "needs functions and text"]),
     ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),

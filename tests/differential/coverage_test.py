@@ -80,7 +80,7 @@ def test_every_edit_is_covered(ran, stock):
 
   # The same check must notice a function that no subject calls.
   hypot, = [edit for edit in EDITS if edit.name == "hypot"]
-  new = dataclasses.replace(hypot, name="heaviside", imports=("guard_heaviside",),
+  new = dataclasses.replace(hypot, name="heaviside", imports=("heaviside_with_limits",),
                             target=manifest.Place(hypot.target.file, "heaviside"))
   assert uncovered([new], ran, stock) == ["heaviside"]
 

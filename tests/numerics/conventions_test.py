@@ -1,4 +1,4 @@
-"""What the guard decides for all distributions alike."""
+"""What holds for all distributions alike."""
 
 import pickle
 

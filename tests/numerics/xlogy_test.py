@@ -27,7 +27,7 @@ def test_xlog1py_is_flat_in_y_where_x_is_zero():
 
 # `zero` is the y at which the logarithm's argument vanishes.
 @parameterized.named_parameters(("xlogy", "xlogy", 0.), ("xlog1py", "xlog1py", -1.))
-class GuardTest(parameterized.TestCase):
+class FlatAtZeroTest(parameterized.TestCase):
 
   def test_values_are_scipys(self, name, zero):
     values = [0, -1.5, 2, inf, -inf, nan], [zero, zero - 1, zero + 1, 3, inf, -inf, nan]

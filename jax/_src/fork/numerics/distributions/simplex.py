@@ -1,4 +1,4 @@
-"""The Dirichlet and multinomial distributions, guarded and accurate at large counts.
+"""The Dirichlet and multinomial distributions, right on the boundary and at large counts.
 
 Each is a product of gamma or Poisson terms, conditioned on their sum. A coordinate of 0
 contributes a power of itself, which is kept apart so that its slope survives:
@@ -20,8 +20,7 @@ from jax._src.fork.numerics.kernels.densities import gamma_logpdf
 from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes, vanishing_power
 from jax._src.fork.numerics.kernels.elementary import LOG_2, at_most, epsilon, exp, largest
 from jax._src.fork.numerics.kernels.pointwise import Formula, with_value
-from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.kernels.undefined import nan_where
+from jax._src.fork.numerics.kernels.selection import nan_where, where
 from jax._src.numpy.util import check_arraylike, promote_dtypes_inexact, promote_dtypes_numeric
 from jax._src.typing import Array, ArrayLike
 
@@ -98,30 +97,30 @@ def _evaluate(density: Callable[..., _Density], log: bool, *args: Array) -> Arra
   return density(*wide).evaluate(log).astype(dtype)
 
 
-def _guard_dirichlet(log: bool, stock: Formula) -> Formula:
+def _from_gammas(log: bool, stock: Formula) -> Formula:
   @functools.wraps(stock)
-  def guarded(x: ArrayLike, alpha: ArrayLike) -> Array:
+  def density(x: ArrayLike, alpha: ArrayLike) -> Array:
     x, alpha = promote_dtypes_inexact(x, alpha)
     if alpha.ndim != 1 or not x.ndim or x.shape[0] not in (alpha.size, alpha.size - 1):
       return stock(x, alpha)  # Raises.
     return _evaluate(_dirichlet, log, x, alpha)
 
-  return guarded
+  return density
 
 
-def _guard_multinomial(log: bool, stock: Formula) -> Formula:
+def _from_poissons(log: bool, stock: Formula) -> Formula:
   @functools.wraps(stock)
-  def guarded(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
+  def density(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     check_arraylike(f"multinomial.{stock.__name__}", x, n, p)
     x, n = promote_dtypes_numeric(x, n)
     if not dtypes.issubdtype(x.dtype, np.integer):
       return stock(x, n, p)  # Raises.
     return _evaluate(_multinomial, log, x, n, *promote_dtypes_inexact(p))
 
-  return guarded
+  return density
 
 
-guard_dirichlet_logpdf = functools.partial(_guard_dirichlet, True)
-guard_dirichlet_pdf = functools.partial(_guard_dirichlet, False)
-guard_multinomial_logpmf = functools.partial(_guard_multinomial, True)
-guard_multinomial_pmf = functools.partial(_guard_multinomial, False)
+dirichlet_logpdf_from_gammas = functools.partial(_from_gammas, True)
+dirichlet_pdf_from_gammas = functools.partial(_from_gammas, False)
+multinomial_logpmf_from_poissons = functools.partial(_from_poissons, True)
+multinomial_pmf_from_poissons = functools.partial(_from_poissons, False)

@@ -15,7 +15,7 @@ from jax._src.numpy.util import _where, promote_args_inexact
 from jax._src.typing import Array, ArrayLike
 
 
-def guard_hypot(stock: Callable[..., Array]) -> Callable[..., Array]:
+def hypot_with_limits(stock: Callable[..., Array]) -> Callable[..., Array]:
   @api.jit
   @functools.wraps(stock, updated=())
   def hypot(x1: ArrayLike, x2: ArrayLike, /) -> Array:

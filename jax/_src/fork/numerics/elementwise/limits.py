@@ -44,7 +44,7 @@ def logistic(x: Array) -> Array:
 logistic.defjvps(lambda g, ans, x: g * (ans * logistic(-x)))
 
 
-def guard_pow_exponent(stock: Rule) -> Rule:
+def flat_at_infinite_base(stock: Rule) -> Rule:
   """The slope log(x) x ** y of an infinite x is 0 for a negative y, and not inf * 0."""
   def rule(g: Array, ans: Array, x: Array, y: Array) -> Array:
     if _is_real(x):
@@ -54,8 +54,8 @@ def guard_pow_exponent(stock: Rule) -> Rule:
   return rule
 
 
-def guard_logaddexp(stock: custom_jvp[Array]) -> Rule:
-  """As `guard_two_infinities`, and with a curvature that is accurate in both tails."""
+def with_accurate_curvature(stock: custom_jvp[Array]) -> Rule:
+  """As `larger_of_two_infinities`, and with a curvature that is accurate in both tails."""
   stock_rule: Any = stock.jvp
 
   @stock.defjvp
@@ -66,10 +66,10 @@ def guard_logaddexp(stock: custom_jvp[Array]) -> Rule:
     return stock(x1, x2), lax.add(lax.mul(t1, logistic(lax.sub(x1, x2))),
                                   lax.mul(t2, logistic(lax.sub(x2, x1))))
 
-  return guard_two_infinities(stock)
+  return larger_of_two_infinities(stock)
 
 
-def guard_two_infinities(stock: Rule) -> Rule:
+def larger_of_two_infinities(stock: Rule) -> Rule:
   """Two infinities would be subtracted, or added. The answer is the larger."""
   @functools.wraps(stock, updated=())
   def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:

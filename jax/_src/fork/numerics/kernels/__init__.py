@@ -1,5 +1,5 @@
 """Formulas that distributions and special functions share.
 
 A kernel takes float32 or float64 arrays of one dtype, strictly inside its domain.
-Its callers guard the edges.
+Its callers handle the edges.
 """

@@ -80,6 +80,11 @@ def exp_or_infinity(x: Array) -> Array:
   return where(overflows, np.inf, exp(where(overflows, 0, x)))
 
 
+def bounded_exp(x: Array) -> Array:
+  """exp(x), kept from overflowing, for a factor that may meet a 0."""
+  return exp(at_most(x, math.log(largest(x)) - 1))
+
+
 def log1mexp(x: Array) -> Array:
   """log(1 - exp(x)), for x <= 0: the log of the other tail."""
   near, zero = x > -LOG_2, x >= 0

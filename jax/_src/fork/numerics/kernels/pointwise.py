@@ -13,14 +13,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-from jax._src import api, core, dtypes, lax
+from jax._src import api, lax
 from jax._src.ad_util import SymbolicZero
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.shardings import sharded_alike
-from jax._src.numpy.util import promote_args_inexact
-from jax._src.typing import Array, ArrayLike
+from jax._src.typing import Array
 
 Formula = Callable[..., Array]
 
@@ -75,39 +72,3 @@ quotient: Formula = pointwise(
 def with_value(value: Array | float, like: Array) -> Array:
   """`value`, with the derivatives of the finite `like`."""
   return lax.stop_gradient(value) + (like - lax.stop_gradient(like))
-
-
-def public(name: str, f: Formula, *, on_complex: Formula | None = None,
-           strong: bool = False) -> Formula:
-  """Compiles the elementwise `f` for callers who pass anything array-like.
-
-  Arguments are promoted to one dtype, which is the result's. `f` runs in float32 at least.
-  The result is weakly typed if they all are, unless it is `strong` as it is in stock.
-  """
-  def run(*given: ArrayLike) -> Array:
-    args = sharded_alike(*promote_args_inexact(name, *given))
-    dtype, weak = args[0].dtype, not strong and all(map(dtypes.is_weakly_typed, args))
-    if dtypes.issubdtype(dtype, np.complexfloating):
-      if on_complex is None:
-        raise ValueError(f"{name} does not support complex-valued inputs. Pass real arrays.")
-      return on_complex(*args)
-    wide = np.float64 if dtype == np.float64 else np.float32
-    result = f(*(lax.convert_element_type(arg, wide) for arg in args))
-    return lax.lax._convert_element_type(result, dtype, weak_type=weak)
-
-  run.__name__ = run.__qualname__ = name
-  compiled = api.jit(run)
-
-  def call(*args: ArrayLike) -> Array:
-    return compiled(*(args if all(map(_passes_jit, args)) else promote_args_inexact(name, *args)))
-
-  return call
-
-
-def _passes_jit(arg: object) -> bool:
-  """Promotion is far cheaper inside jit, but jit would narrow a 64-bit integer first."""
-  if isinstance(arg, int):
-    return abs(arg) < 2 ** 31
-  if isinstance(arg, (np.ndarray, np.generic)):
-    return arg.dtype.kind == "f" or arg.dtype == np.int32
-  return isinstance(arg, (float, core.Tracer, Array))

@@ -16,7 +16,7 @@ from jax._src import api, dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.numerics.kernels.elementary import largest
-from jax._src.fork.numerics.kernels.undefined import nan_where
+from jax._src.fork.numerics.kernels.selection import nan_where
 from jax._src.numpy.reductions import Axis
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.typing import Array, ArrayLike

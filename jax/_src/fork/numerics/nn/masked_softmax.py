@@ -16,15 +16,15 @@ from jax._src import dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.base.hooks import inside_its_jit
-from jax._src.fork.numerics.special.wrapping import with_stock_rule
+from jax._src.fork.numerics.kernels.wrapping import with_stock_rule
 from jax._src.typing import Array, ArrayLike
 
 Softmax = Callable[..., Array]
 
 
-def _guard(stock: Softmax, log: bool) -> Softmax:
+def _of_masked_rows(stock: Softmax, log: bool) -> Softmax:
   @functools.wraps(stock)
-  def guarded(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
+  def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     if where is None or jnp.result_type(where) != np.bool_ or not _has_infinity(x):
       return stock(x, axis, where)
     # A peak of -inf then marks the masked rows, at the cost of no further reduction.
@@ -38,7 +38,7 @@ def _guard(stock: Softmax, log: bool) -> Softmax:
       return jnp.where(where, shifted - lax.log(total), -np.inf)
     return jnp.where(where, terms / total, 0)
 
-  return guarded
+  return softmax
 
 
 def _has_infinity(x: ArrayLike) -> bool:
@@ -46,13 +46,13 @@ def _has_infinity(x: ArrayLike) -> bool:
   return dtypes.issubdtype(dtype, np.floating) and dtypes.supports_inf(dtype)
 
 
-def guard_softmax(stock: Softmax) -> Softmax:
-  return _guard(stock, log=False)
+def softmax_of_masked_rows(stock: Softmax) -> Softmax:
+  return _of_masked_rows(stock, log=False)
 
 
-def guard_softmax_with_rule(stock: custom_jvp[Array]) -> Softmax:
-  return with_stock_rule(stock, guard_softmax(stock.fun))
+def custom_softmax_of_masked_rows(stock: custom_jvp[Array]) -> Softmax:
+  return with_stock_rule(stock, softmax_of_masked_rows(stock.fun))
 
 
-def guard_log_softmax(stock: Softmax) -> Softmax:
-  return inside_its_jit(_guard, stock, True)
+def log_softmax_of_masked_rows(stock: Softmax) -> Softmax:
+  return inside_its_jit(_of_masked_rows, stock, True)

@@ -21,7 +21,7 @@ from jax._src.fork.numerics.kernels.elementary import (
 )
 from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.special.wrapping import compiled_with_slope, in_place_of
+from jax._src.fork.numerics.kernels.wrapping import compiled_with_slope, in_place_of
 from jax._src.numpy.util import promote_args_complex
 from jax._src.numpy.vectorize import vectorize
 from jax._src.typing import Array, ArrayLike
@@ -29,7 +29,7 @@ from jax._src.typing import Array, ArrayLike
 _ODD_FACTORIALS = [float(math.prod(range(1, 2 * k, 2))) for k in range(15)]  # 1, 1, 3, 15, ...
 
 
-def guard_dawsn(stock: Formula) -> Formula:
+def dawsn_with_far_slope(stock: Formula) -> Formula:
   """Far out, the slope 1 - 2 x dawsn(x) cancels."""
   def slope(answer: Array, x: Array) -> Array:
     far = jnp.abs(x) > by_precision(x, 5, 12)
@@ -51,7 +51,7 @@ def curvature_of_arrays(slope: custom_jvp[Array]) -> custom_jvp[Array]:
   return slope
 
 
-def guard_wofz(stock: Formula) -> Formula:
+def wofz_with_far_series(stock: Formula) -> Formula:
   """Stock takes exp(-z * z) in the upper half-plane too, where it overflows."""
   @api.jit
   def compiled(z: Array) -> Array:
@@ -70,7 +70,7 @@ def guard_wofz(stock: Formula) -> Formula:
   return wofz
 
 
-def _guard_scaled_bessel(stock: Formula, order: int) -> Formula:
+def _bessel_with_far_slope(stock: Formula, order: int) -> Formula:
   """The slopes of i0e and i1e are differences of the two, which meet far out."""
   slopes = -bessel_asymptote(order, 19) * (np.arange(19) + .5)
 
@@ -84,11 +84,11 @@ def _guard_scaled_bessel(stock: Formula, order: int) -> Formula:
   return compiled_with_slope(stock, slope)
 
 
-guard_i0e = functools.partial(_guard_scaled_bessel, order=0)
-guard_i1e = functools.partial(_guard_scaled_bessel, order=1)
+i0e_with_far_slope = functools.partial(_bessel_with_far_slope, order=0)
+i1e_with_far_slope = functools.partial(_bessel_with_far_slope, order=1)
 
 
-def guard_expi_asymptote(stock: Formula) -> Formula:
+def expi_without_overflow(stock: Formula) -> Formula:
   """exp(x) overflows before exp(x) / x does."""
   def expi(x: Array) -> Array:
     far = (x > math.log(largest(x)) - 1) & (x < np.inf)

@@ -13,12 +13,12 @@ from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.numerics.kernels.elementary import horner
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.special.wrapping import with_stock_rule
+from jax._src.fork.numerics.kernels.wrapping import with_stock_rule
 from jax._src.third_party.scipy import special as third_party
 from jax._src.typing import Array
 
 
-def guard_fresnel(stock: custom_jvp[Any]) -> custom_jvp[Any]:
+def fresnel_with_series(stock: custom_jvp[Any]) -> custom_jvp[Any]:
   @api.jit
   def fresnel(x: Array) -> tuple[Array, Array]:
     near, far, endless = jnp.abs(x) < .25, jnp.abs(x) > 1e4, jnp.isinf(x)

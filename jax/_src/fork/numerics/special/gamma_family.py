@@ -13,10 +13,14 @@ from jax._src import api, config, dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels import stirling
 from jax._src.fork.numerics.kernels.elementary import LOG_2PI, at_most, by_precision, exp
-from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise, public
-from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.kernels.undefined import nan_where
-from jax._src.fork.numerics.special.wrapping import Redefinable, compiled_with_slope, in_place_of
+from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise
+from jax._src.fork.numerics.kernels.selection import nan_where, where
+from jax._src.fork.numerics.kernels.wrapping import (
+  Redefinable,
+  compiled_with_slope,
+  in_place_of,
+  public,
+)
 from jax._src.scipy import special
 from jax._src.typing import Array, ArrayLike
 
@@ -27,7 +31,7 @@ def _is_pole(x: Array) -> Array:
   return (x <= 0) & (x == lax.floor(x))
 
 
-def guard_gammasgn(stock: Formula) -> Formula:
+def gammasgn_at_infinity(stock: Formula) -> Formula:
   return api.jit(in_place_of(stock, lambda x: stock(where(x == np.inf, 1, x)), strong=True))
 
 
@@ -65,7 +69,7 @@ def _hurwitz(s: Array, q: Array) -> Array:
   return where(pole, np.inf, where(first, first_term, value))
 
 
-def guard_polygamma(stock: Formula) -> Formula:
+def reflecting_polygamma(stock: Formula) -> Formula:
   def value(n: Array, x: Array) -> Array:
     order = where(n == 0, 1, n)
     size = lax.exp(lax.lgamma(order + 1)) * _hurwitz(order + 1, where(n == 0, 1, x))
@@ -84,7 +88,7 @@ def guard_polygamma(stock: Formula) -> Formula:
   return polygamma
 
 
-def guard_zeta(stock: Formula) -> Formula:
+def reflecting_zeta(stock: Formula) -> Formula:
   def in_exponent(answer: Array, s: Array, q: Array) -> Array:
     large = s > _LARGE_EXPONENT
     slope = derivative(stock, 0)(*jnp.broadcast_arrays(where(large, 2, s), q))
@@ -101,7 +105,7 @@ def guard_zeta(stock: Formula) -> Formula:
   return Redefinable(zeta)
 
 
-def guard_digamma(stock: Formula) -> Formula:
+def digamma_with_reflected_slope(stock: Formula) -> Formula:
   def slope(_: Array, x: Array) -> Array:
     far = (x < -4) & (x != lax.floor(x))
     direct = lax.polygamma(lax.full_like(x, 1), where(far, 1 - x, x))
@@ -110,7 +114,7 @@ def guard_digamma(stock: Formula) -> Formula:
   return compiled_with_slope(stock, slope)
 
 
-def guard_betaln(stock: Formula) -> Formula:
+def betaln_with_accurate_slopes(stock: Formula) -> Formula:
   """If one argument is tiny, stock's slope in the other is a difference that cancels."""
   def slope(i: int) -> Formula:
     def at(_: Array, *args: Array) -> Array:
@@ -123,7 +127,7 @@ def guard_betaln(stock: Formula) -> Formula:
   return in_place_of(stock, pointwise(stock, slope(0), slope(1)), strong=True)
 
 
-def guard_beta(stock: Formula) -> Formula:
+def beta_at_poles(stock: Formula) -> Formula:
   """Stock is NaN wherever one of its three gamma functions has a pole."""
   def beta(a: Array, b: Array) -> Array:
     swap = _is_pole(b) & ~_is_pole(a)  # A pole comes first.
@@ -150,7 +154,7 @@ def _log_comb(n: Array, k: Array) -> Array:
   return stirling.log_rising_shifted(more + 1, fewer) - stirling.log_factorial(fewer)
 
 
-def guard_comb(stock: Formula) -> Formula:
+def comb_without_cancellation(stock: Formula) -> Formula:
   def choose(n: Array, k: Array) -> Array:
     possible = (k >= 0) & (k <= n)
     finite = possible & (n < np.inf)
@@ -196,7 +200,7 @@ def _poch(formula: Formula, z: Array, m: Array) -> Array:
   return nan_where(undefined, where(finite, result, limit))
 
 
-def guard_poch(stock: Formula) -> Formula:
+def poch_without_overflow(stock: Formula) -> Formula:
   def value(z: Array, m: Array) -> Array:
     # Where neither gamma function overflows or has a pole, their ratio is the more exact.
     ordinary = ((jnp.maximum(jnp.abs(z), jnp.abs(z + m)) < by_precision(z, 30, 160))

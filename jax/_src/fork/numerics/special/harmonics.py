@@ -13,13 +13,12 @@ import numpy as np
 from jax._src import api, core, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels.pointwise import Formula
-from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.kernels.undefined import nan_where
+from jax._src.fork.numerics.kernels.selection import nan_where, where
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.typing import Array
 
 
-def guard_sph_harm_y(stock: Formula) -> Formula:
+def broadcasting_sph_harm_y(stock: Formula) -> Formula:
   @functools.wraps(stock)
   def sph_harm_y(n: Array, m: Array, theta: Array, phi: Array, diff_n: int | None = None,
                  n_max: int | None = None) -> Array:

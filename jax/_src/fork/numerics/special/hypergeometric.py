@@ -17,9 +17,8 @@ from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels.elementary import at_most, by_precision, epsilon, largest
 from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise
-from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.kernels.undefined import nan_where
-from jax._src.fork.numerics.special.wrapping import in_place_of
+from jax._src.fork.numerics.kernels.selection import nan_where, where
+from jax._src.fork.numerics.kernels.wrapping import in_place_of
 from jax._src.typing import Array
 
 _MAX_TERMS = 100_000  # A series that needs more gives NaN.
@@ -77,7 +76,7 @@ def _hyp1f1(a: Array, b: Array, x: Array) -> Array:
   return where(endless & (a > 0), where(x > 0, np.inf, 0), result)
 
 
-def guard_hyp1f1(stock: Formula) -> Formula:
+def converged_hyp1f1(stock: Formula) -> Formula:
   def slope(_: Array, a: Array, b: Array, x: Array) -> Array:
     return a / b * formula(a + 1, b + 1, x)
 
@@ -136,7 +135,7 @@ def _taylor_step(a: Array, b: Array, c: Array, gap: Array, h: Array, value: Arra
   return value, slope * (1 - t)
 
 
-def guard_hyp2f1(stock: Formula) -> Formula:
+def converged_hyp2f1(stock: Formula) -> Formula:
   @api.jit
   def hyp2f1(a: Array, b: Array, c: Array, x: Array) -> Array:
     size = jnp.maximum(jnp.maximum(jnp.abs(a), jnp.abs(b)), jnp.abs(c))

@@ -19,32 +19,33 @@ from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels import quadrature, stirling
 from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes
 from jax._src.fork.numerics.kernels.elementary import at_least, at_most, horner, largest
-from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise, public
+from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.wrapping import public
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.typing import Array, ArrayLike
 
 Pair = Callable[[Array], tuple[Array, Array]]
 
 
-def guard_sici_series(stock: Pair) -> Pair:
+def clipped_sici_series(stock: Pair) -> Pair:
   return functools.wraps(stock)(lambda x: stock(at_most(x, 4.)))
 
 
-def guard_sici_rational(stock: Pair) -> Pair:
+def clipped_sici_rational(stock: Pair) -> Pair:
   return functools.wraps(stock)(lambda x: stock(at_least(at_most(x, min(1e9, largest(x))), 4.)))
 
 
-def guard_sici_asymptote(stock: Pair) -> Pair:
+def clipped_sici_asymptote(stock: Pair) -> Pair:
   @functools.wraps(stock)
-  def guarded(x: Array) -> tuple[Array, Array]:
+  def asymptote(x: Array) -> tuple[Array, Array]:
     si, ci = stock(where((x < 4) | (x == np.inf), 4, x))
     return where(x == np.inf, math.pi / 2, si), where(x == np.inf, 0, ci)
 
-  return guarded
+  return asymptote
 
 
-def guard_owens_t(stock: Formula) -> Formula:
+def clipped_owens_t(stock: Formula) -> Formula:
   """Past these bounds the function is constant, to the last digit."""
   clip = lambda x, bound: at_least(at_most(x, bound), -bound)
 

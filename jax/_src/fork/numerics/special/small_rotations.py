@@ -31,7 +31,7 @@ def _by_row(degrees: bool | Array) -> bool | Array:
   return jnp.expand_dims(degrees, -1) if np.ndim(degrees) else degrees
 
 
-def guard_from_rotvec(stock: Formula) -> Formula:
+def from_rotvec_with_series(stock: Formula) -> Formula:
   @api.jit
   def compiled(rotvec: Array, degrees: bool) -> Array:
     radians = where(_by_row(degrees), jnp.deg2rad(rotvec), rotvec)
@@ -47,7 +47,7 @@ def guard_from_rotvec(stock: Formula) -> Formula:
   return functools.wraps(stock)(lambda rotvec, degrees: compiled(jnp.asarray(rotvec), degrees))
 
 
-def guard_as_rotvec(stock: Formula) -> Formula:
+def as_rotvec_with_series(stock: Formula) -> Formula:
   @api.jit
   @functools.wraps(stock)
   def as_rotvec(quat: Array, degrees: bool) -> Array:
@@ -67,7 +67,7 @@ def guard_as_rotvec(stock: Formula) -> Formula:
   return as_rotvec
 
 
-def guard_magnitude(stock: Formula) -> Formula:
+def magnitude_flat_at_zero(stock: Formula) -> Formula:
   """The angle has no derivative at zero. 0 is the subgradient that leaves it there."""
   @functools.wraps(stock)
   def magnitude(quat: Array) -> Array:

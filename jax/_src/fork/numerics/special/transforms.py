@@ -13,15 +13,15 @@ from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels.elementary import NEAR, exprel, log1p_excess
 from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.special.wrapping import in_place_of
+from jax._src.fork.numerics.kernels.wrapping import in_place_of
 from jax._src.typing import Array
 
 
-def guard_entr(stock: Formula) -> Formula:
+def entr_flat_below_zero(stock: Formula) -> Formula:
   return in_place_of(stock, lambda x: where(x < 0, -np.inf, stock(where(x < 0, 1, x))))
 
 
-def guard_kl_div(stock: Formula) -> Formula:
+def kl_div_with_series(stock: Formula) -> Formula:
   """Where p is near q, stock's series stops at the digits of float32."""
   def kl_div(p: Array, q: Array) -> Array:
     near = (q > (1 - NEAR) * p) & (q < (1 + NEAR) * p)
@@ -43,7 +43,7 @@ def _box_cox(log_x: Array, lmbda: Array) -> Array:
   return where(endless, limit, result)
 
 
-def _guard_box_cox(stock: Formula, log: Formula, shift: int) -> Formula:
+def _smooth_in_lmbda(stock: Formula, log: Formula, shift: int) -> Formula:
   def slope(_: Array, x: Array, lmbda: Array) -> Array:
     linear = (x + shift == 0) & (lmbda == 1)  # 0 ** 0
     return lax.exp((lmbda - 1) * log(where(linear, 1 - shift, x)))
@@ -52,5 +52,5 @@ def _guard_box_cox(stock: Formula, log: Formula, shift: int) -> Formula:
   return in_place_of(stock, formula, on_complex=stock)
 
 
-guard_boxcox = functools.partial(_guard_box_cox, log=lax.log, shift=0)
-guard_boxcox1p = functools.partial(_guard_box_cox, log=lax.log1p, shift=1)
+boxcox_smooth_in_lmbda = functools.partial(_smooth_in_lmbda, log=lax.log, shift=0)
+boxcox1p_smooth_in_lmbda = functools.partial(_smooth_in_lmbda, log=lax.log1p, shift=1)

@@ -1,29 +1,19 @@
-"""The guard of discrete distributions."""
-
-from __future__ import annotations
+"""The formulas that define a discrete distribution, and its methods for any arguments."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jax._src import api, lax
+from jax._src import lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.distributions.support.distribution import (
-  QUANTILES,
-  Admitted,
-  Distribution,
-  End,
-  beyond,
-  finite,
-  shares,
-)
+from jax._src.fork.numerics.distributions.support.distribution import Distribution, Domain, finite
+from jax._src.fork.numerics.distributions.support.methods import Density, Method, Quantile, Tail
 from jax._src.fork.numerics.kernels import roots
 from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes
 from jax._src.fork.numerics.kernels.elementary import epsilon, exp
-from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise
-from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.kernels.undefined import nan_where
+from jax._src.fork.numerics.kernels.pointwise import Formula
+from jax._src.fork.numerics.kernels.selection import nan_where, where
 from jax._src.typing import Array, ArrayLike
 
 
@@ -34,32 +24,28 @@ class Collapse(NamedTuple):
   quantities, which are 0 here, give every probability to second order.
   """
   where: Array
-  point: End
+  point: Array | float
   upward: ArrayLike  # The direction of the steps.
   distance: Array  # Of the parameter from that value.
   log_stay: Array  # log P(j = 0)
   two_steps: Array  # P(j = 2)
 
-  def probability(self, method: str, k: Array) -> Array:
-    if method == "logpmf":
+  def probability(self, method: Density | Tail, k: Array) -> Array:
+    if isinstance(method, Density) and method.log:
       return where(k == self.point, self.log_stay, self._log_of_zero())
     steps = where(self.upward, k - self.point, self.point - k)
-    if method == "pmf":
-      p = self._at_least(steps) - self._at_least(steps + 1)
-    else:
-      strayed = self._at_least(where(self.upward, steps + 1, steps))
-      p = where(jnp.equal(self.upward, method.endswith("sf")), strayed, 1 - strayed)
-    if method.startswith("log"):
-      return where(p == 1, (p - 1) * (3 - p) / 2, self._log_of_zero())
-    return p
+    if isinstance(method, Density):
+      return self._at_least(steps) - self._at_least(steps + 1)
+    strayed = self._at_least(where(self.upward, steps + 1, steps))
+    p = where(jnp.equal(self.upward, method.upper), strayed, 1 - strayed)
+    return where(p == 1, (p - 1) * (3 - p) / 2, self._log_of_zero()) if method.log else p
 
   def _log_of_zero(self) -> Array:
     return infinite_slopes(self.distance, where(self.where, STEEP, 0)) - np.inf
 
   def _at_least(self, steps: Array) -> Array:
     stray = 0 - self.log_stay * (1 + self.log_stay / 2)
-    return where(steps <= 0, 1, where(
-        steps == 1, stray, where(steps == 2, self.two_steps, 0)))
+    return where(steps <= 0, 1, where(steps == 1, stray, where(steps == 2, self.two_steps, 0)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,14 +57,14 @@ class Discrete(Distribution):
   log_tails: Callable[..., tuple[Array, Array]]  # logcdf and logsf.
   collapse: Callable[..., Collapse] | None = None
 
-  def guarded(self, method: str, *args: Array) -> Array:
+  def extended(self, method: Method, *args: Array) -> Array:
     x, *shapes, loc = args
-    given = self.admit(shapes)
+    given = self.domain(shapes)
     collapse = self.collapse and self.collapse(*shapes)
-    is_mass = method.endswith("pmf")
-    domain = self.admit(shapes, unless=(collapse.where if collapse else False)
-                        | (not is_mass and given.lower == given.upper))
-    if method in QUANTILES:
+    is_mass = isinstance(method, Density)
+    domain = self.domain(shapes, unless=(collapse.where if collapse else False)
+                         | (not is_mass and given.lower == given.upper))
+    if isinstance(method, Quantile):
       return self._quantile(method, x, domain, collapse, loc)
 
     k = x - loc if is_mass else lax.floor(x - loc)
@@ -90,28 +76,29 @@ class Discrete(Distribution):
     if collapse:
       result = where(collapse.where, collapse.probability(method, k), result)
     # The NaN of an invalid parameter comes in last, where no derivative pays for it.
-    return where(inside, result, beyond(method, nan_where(~domain.valid, k), domain.upper))
+    return where(inside, result, method.outside(nan_where(~domain.valid, k), domain.upper))
 
-  def differentiable(self, method: str, guarded: Formula) -> Formula:
-    return guarded if method in QUANTILES else pointwise(api.jit(guarded))
+  def needs_rule(self, method: Method) -> bool:
+    return not isinstance(method, Quantile)
 
-  def _formula(self, method: str, *args: Array) -> Array:
-    if formula := getattr(self, method, None):
-      return formula(*args)
-    log = self.logpmf(*args) if method == "pmf" else self.log_tails(*args)[method.endswith("sf")]
-    return log if method.startswith("log") else exp(log)
+  def _formula(self, method: Density | Tail, *args: Array) -> Array:
+    plain = self.pmf if isinstance(method, Density) else self.sf if method.upper else self.cdf
+    if plain and not method.log:
+      return plain(*args)
+    log = self.logpmf(*args) if isinstance(method, Density) else self.log_tails(*args)[method.upper]
+    return log if method.log else exp(log)
 
-  def _quantile(self, method: str, q: Array, domain: Admitted, collapse: Collapse | None,
+  def _quantile(self, method: Quantile, q: Array, domain: Domain, collapse: Collapse | None,
                 loc: Array) -> Array:
     q, shapes = lax.stop_gradient((jnp.broadcast_arrays(q, *domain.shapes)[0], domain.shapes))
-    below, above = shares(method, q)
+    below, above = method.shares(q)
     searched = domain.usable & (below > 0) & (above > 0)
     lowest, highest = self.support(*shapes)
     q = where(searched, q, .5)
     first = lowest + lax.full_like(below, 0)
     if isinstance(highest, float) and highest == lowest + 1:  # Two outcomes need no loop.
-      tail = self._formula("cdf" if method == "ppf" else "sf", first, *shapes)
-      k = where(q <= tail if method == "ppf" else q >= tail, first, highest)
+      tail = self._formula(method.tail, first, *shapes)
+      k = where(q >= tail if method.tail.upper else q <= tail, first, highest)
     else:
       k = roots.first_integer(self._reaches(method, q, shapes), first,
                               where(searched, highest, first))
@@ -122,12 +109,12 @@ class Discrete(Distribution):
     defined = domain.valid & (below >= 0) & (above >= 0)
     return nan_where(~defined, lax.stop_gradient(k) + loc)
 
-  def _reaches(self, method: str, q: Array, shapes: Sequence[Array]) -> Callable[[Array], Array]:
+  def _reaches(self, method: Quantile, q: Array, shapes: Sequence[Array]) -> Formula:
     """Whether k is at or past the quantile, judged in the smaller tail.
 
-    A tie counts even if rounding has spoilt it, so that ppf(cdf(k)) is k.
+    The comparison has some slack, so that ppf(cdf(k)) is k even if cdf(k) was rounded up.
     """
-    below, above = shares(method, q)
+    below, above = method.shares(q)
     by_cdf, eps = below < above, epsilon(q)
     rounding = where(q > .5, eps / 4, 0)  # Of a q near 1.
     log_share = lax.log(where(by_cdf, below - rounding, above + rounding))

@@ -5,14 +5,16 @@ With :math:`z = (x - loc) / scale`, the density is
 An infinite ``beta`` gives the uniform distribution on :math:`|z| < 1`.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
-from jax._src import lax, traceback_util
+from jax._src import lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.distributions.support.constraints import positive
+from jax._src.fork.numerics.distributions.support.continuous import (
+  from_lower_half,
+  symmetric,
+)
 from jax._src.fork.numerics.kernels import incomplete_gamma
 from jax._src.fork.numerics.kernels.edges import vanishing_power
 from jax._src.fork.numerics.kernels.elementary import (
@@ -26,9 +28,7 @@ from jax._src.fork.numerics.kernels.elementary import (
   log_odds,
 )
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.typing import Array, ArrayLike
-
-traceback_util.register_exclusion(__file__)
+from jax._src.typing import Array
 
 
 def _finite(beta: Array) -> Array:
@@ -66,50 +66,7 @@ def _lower_quantile(p: Array, beta: Array) -> Array:
   return where(p == .5, (p - .5) * slope, -exp_or_infinity(log_power / _finite(beta)))
 
 
-_ppf = support.from_lower_half(_lower_quantile)
-
-_GENNORM = support.Continuous(
-    name="gennorm", valid=lambda beta: beta > 0, stand_in=(2.,),
-    logpdf=_logpdf, logcdf=_logcdf, logsf=support.mirror(_logcdf),
-    ppf=_ppf, isf=support.negated(_ppf), integrated=True,
-    overflows=lambda z, beta: _log_power(z, beta) > 10)
-
-
-@_GENNORM.describe
-def logpdf(x: ArrayLike, beta: ArrayLike) -> Array:
-  return _GENNORM.evaluate("logpdf", x, beta, 0, 1)
-
-
-@_GENNORM.describe
-def pdf(x: ArrayLike, beta: ArrayLike) -> Array:
-  return _GENNORM.evaluate("pdf", x, beta, 0, 1)
-
-
-@_GENNORM.describe
-def logcdf(x: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _GENNORM.evaluate("logcdf", x, beta, loc, scale)
-
-
-@_GENNORM.describe
-def cdf(x: ArrayLike, beta: ArrayLike) -> Array:
-  return _GENNORM.evaluate("cdf", x, beta, 0, 1)
-
-
-@_GENNORM.describe
-def logsf(x: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _GENNORM.evaluate("logsf", x, beta, loc, scale)
-
-
-@_GENNORM.describe
-def sf(x: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _GENNORM.evaluate("sf", x, beta, loc, scale)
-
-
-@_GENNORM.describe
-def ppf(q: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _GENNORM.evaluate("ppf", q, beta, loc, scale)
-
-
-@_GENNORM.describe
-def isf(q: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _GENNORM.evaluate("isf", q, beta, loc, scale)
+GENNORM = symmetric(
+    name="gennorm", shapes={"beta": positive._replace(stand_in=2.)},
+    logpdf=_logpdf, overflows=lambda z, beta: _log_power(z, beta) > 10,
+    logcdf=_logcdf, ppf=from_lower_half(_lower_quantile), integrated=True)

@@ -3,16 +3,18 @@ r"""The normal distribution truncated to :math:`a \le z \le b`, where ``a < b``.
 The bounds apply to :math:`z = (x - loc) / scale`, and may be infinite.
 """
 
-from __future__ import annotations
-
 import math
 
-from jax._src import api, lax, traceback_util
+from jax._src import api, lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.distributions.support.constraints import real
+from jax._src.fork.numerics.distributions.support.continuous import (
+  Continuous,
+)
+from jax._src.fork.numerics.distributions.support.methods import Density, Tail
+from jax._src.fork.numerics.distributions.support.sides import SMOOTH
 from jax._src.fork.numerics.kernels import quadrature
 from jax._src.fork.numerics.kernels.elementary import (
-  LOG_2PI,
   at_most,
   both_tails,
   by_precision,
@@ -23,9 +25,7 @@ from jax._src.fork.numerics.kernels.elementary import (
 from jax._src.fork.numerics.kernels.pointwise import pointwise
 from jax._src.fork.numerics.kernels.selection import where
 from jax._src.scipy import special
-from jax._src.typing import Array, ArrayLike
-
-traceback_util.register_exclusion(__file__)
+from jax._src.typing import Array
 
 _REACH = 60.  # This far past its peak, the normal density has underflowed.
 
@@ -57,11 +57,6 @@ def _log_mass(a: Array, b: Array) -> Array:
              for node, weight in zip(*quadrature.rule(by_precision(a, 4, 7))))
   scaled = math.sqrt(math.pi / 2) * where(central, halves, tails)
   return lax.log(where(narrow & ~central, width * mean, scaled))
-
-
-def _log_gauss_mass(a: Array, b: Array) -> Array:
-  """Stock's pickles of this module's functions call this."""
-  return _log_mass(a, b) - (_peak(a, b) ** 2 + LOG_2PI) / 2
 
 
 def _logpdf(z: Array, a: Array, b: Array) -> Array:
@@ -110,61 +105,9 @@ _quantile = pointwise(
     lambda z, below, above, a, b: _pull(z, above, a),
     lambda z, below, above, a, b: _pull(z, below, b))
 
-_TRUNCNORM = support.Continuous(
-    name="truncnorm", valid=lambda a, b: a < b, support=lambda a, b: (a, b), stand_in=(-1., 1.),
-    lower_edge=support.SMOOTH, upper_edge=support.SMOOTH,
+TRUNCNORM = Continuous(
+    name="truncnorm", shapes={"a": real._replace(stand_in=-1.), "b": real},
+    jointly=lambda a, b: a < b, support=lambda a, b: (a, b), lower_edge=SMOOTH, upper_edge=SMOOTH,
     logpdf=_logpdf, logcdf=_logcdf, logsf=lambda z, a, b: _logcdf(-z, -b, -a),
     ppf=lambda q, a, b: _quantile(q, 1 - q, a, b), isf=lambda q, a, b: _quantile(1 - q, q, a, b),
-    integrated=True, strong=("logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"))
-
-
-@api.jit
-@_TRUNCNORM.describe
-def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
-           scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("logpdf", x, a, b, loc, scale)
-
-
-@_TRUNCNORM.describe
-def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
-        scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("pdf", x, a, b, loc, scale)
-
-
-@api.jit
-@_TRUNCNORM.describe
-def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
-           scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("logcdf", x, a, b, loc, scale)
-
-
-@api.jit
-@_TRUNCNORM.describe
-def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
-        scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("cdf", x, a, b, loc, scale)
-
-
-@api.jit
-@_TRUNCNORM.describe
-def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
-          scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("logsf", x, a, b, loc, scale)
-
-
-@api.jit
-@_TRUNCNORM.describe
-def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("sf", x, a, b, loc, scale)
-
-
-@_TRUNCNORM.describe
-def ppf(q: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
-        scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("ppf", q, a, b, loc, scale)
-
-
-@_TRUNCNORM.describe
-def isf(q: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0,
-        scale: ArrayLike = 1) -> Array:
-  return _TRUNCNORM.evaluate("isf", q, a, b, loc, scale)
+    integrated=True, strongly_typed=(Density, Tail))

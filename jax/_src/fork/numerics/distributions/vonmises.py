@@ -5,14 +5,15 @@ With :math:`z = (x - loc) / scale`, the density is
 As in SciPy, ``cdf`` runs from 0 to 1 on :math:`[-\pi, \pi]` and gains 1 with each turn.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
-from jax._src import api, lax, traceback_util
+from jax._src import api, lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.distributions.support.constraints import finite_nonnegative
+from jax._src.fork.numerics.distributions.support.continuous import (
+  symmetric,
+)
 from jax._src.fork.numerics.elementwise import limits
 from jax._src.fork.numerics.kernels import quadrature, roots
 from jax._src.fork.numerics.kernels.elementary import (
@@ -28,9 +29,7 @@ from jax._src.fork.numerics.kernels.elementary import (
 )
 from jax._src.fork.numerics.kernels.pointwise import with_value
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.typing import Array, ArrayLike
-
-traceback_util.register_exclusion(__file__)
+from jax._src.typing import Array
 
 
 def _log_norm(kappa: Array) -> Array:
@@ -113,48 +112,6 @@ def _ppf(q: Array, kappa: Array) -> Array:
   return _angle(_solve(logit(q), kappa))
 
 
-_VONMISES = support.Continuous(
-    name="vonmises", valid=lambda kappa: (kappa >= 0) & (kappa < np.inf), stand_in=(1.,),
-    logpdf=_logpdf, logcdf=_logcdf, logsf=support.mirror(_logcdf),
-    cdf=_cdf, sf=support.mirror(_cdf),
-    ppf=_ppf, isf=support.negated(_ppf), integrated=True)
-
-
-@_VONMISES.describe
-def logpdf(x: ArrayLike, kappa: ArrayLike) -> Array:
-  return _VONMISES.evaluate("logpdf", x, kappa, 0, 1)
-
-
-@_VONMISES.describe
-def pdf(x: ArrayLike, kappa: ArrayLike) -> Array:
-  return _VONMISES.evaluate("pdf", x, kappa, 0, 1)
-
-
-@_VONMISES.describe
-def logcdf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _VONMISES.evaluate("logcdf", x, kappa, loc, scale)
-
-
-@_VONMISES.describe
-def cdf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _VONMISES.evaluate("cdf", x, kappa, loc, scale)
-
-
-@_VONMISES.describe
-def logsf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _VONMISES.evaluate("logsf", x, kappa, loc, scale)
-
-
-@_VONMISES.describe
-def sf(x: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _VONMISES.evaluate("sf", x, kappa, loc, scale)
-
-
-@_VONMISES.describe
-def ppf(q: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _VONMISES.evaluate("ppf", q, kappa, loc, scale)
-
-
-@_VONMISES.describe
-def isf(q: ArrayLike, kappa: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _VONMISES.evaluate("isf", q, kappa, loc, scale)
+VONMISES = symmetric(
+    name="vonmises", shapes={"kappa": finite_nonnegative},
+    logpdf=_logpdf, logcdf=_logcdf, cdf=_cdf, ppf=_ppf, integrated=True)

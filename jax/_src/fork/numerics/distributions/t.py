@@ -5,11 +5,12 @@ With :math:`z = (x - loc) / scale`, the density is
 An infinite ``df`` gives the normal distribution.
 """
 
-from __future__ import annotations
-
-from jax._src import lax, traceback_util
+from jax._src import lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.distributions import support
+from jax._src.fork.numerics.distributions.norm import NORM
+from jax._src.fork.numerics.distributions.support.constraints import positive
+from jax._src.fork.numerics.distributions.support.continuous import from_lower_half, symmetric
+from jax._src.fork.numerics.distributions.support.methods import Density
 from jax._src.fork.numerics.kernels import incomplete_beta, stirling
 from jax._src.fork.numerics.kernels.elementary import (
   LOG_2,
@@ -21,12 +22,7 @@ from jax._src.fork.numerics.kernels.elementary import (
 )
 from jax._src.fork.numerics.kernels.pointwise import pointwise, quotient
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.scipy.stats import norm
-from jax._src.typing import Array, ArrayLike
-
-traceback_util.register_exclusion(__file__)
-
-_NORMAL = norm.NORM
+from jax._src.typing import Array
 
 
 def _split(df: Array) -> tuple[Array, Array]:
@@ -47,7 +43,7 @@ def _is_central(z: Array, df: Array) -> Array:
 def _logpdf(z: Array, df: Array) -> Array:
   normal, df = _split(df)
   heavy = pointwise(_log_peak)(df) - (df + 1) / 2 * log1p_square(z * lax.rsqrt(df))
-  return where(normal, _NORMAL.logpdf(z), heavy)
+  return where(normal, NORM.logpdf(z), heavy)
 
 
 def _logcdf(z: Array, df: Array) -> Array:
@@ -62,7 +58,7 @@ def _logcdf(z: Array, df: Array) -> Array:
   point = incomplete_beta.Split.from_odds(ratio * ratio, log_ratio, far)
   outer = incomplete_beta.log_tails(df / 2, lax.full_like(df, .5), point)[0] - LOG_2
   heavy = where(central, lax.log1p(from_median) - LOG_2, both_tails(outer, z < 0)[0])
-  return where(normal, _NORMAL.logcdf(z), heavy)
+  return where(normal, NORM.logcdf(z), heavy)
 
 
 def _lower_quantile(p: Array, df: Array) -> Array:
@@ -73,52 +69,10 @@ def _lower_quantile(p: Array, df: Array) -> Array:
   point = incomplete_beta.inverse(log_odds(outer, 1 - outer), df / 2, lax.full_like(df, .5))
   heavy = where(central, near * (1 + (1 + 1 / df) / 6 * near * near),
                 -exp_or_infinity((lax.log(df) + point.log_y - point.log_x) / 2))
-  return where(normal, _NORMAL.ppf(p), heavy)
+  return where(normal, NORM.ppf(p), heavy)
 
 
-_ppf = support.from_lower_half(_lower_quantile)
-
-_T = support.Continuous(
-    name="t", valid=lambda df: df > 0, stand_in=(1.,), strong=("logpdf", "pdf"),
-    logpdf=_logpdf, logcdf=_logcdf, logsf=support.mirror(_logcdf),
-    ppf=_ppf, isf=support.negated(_ppf), integrated=True)
-
-
-@_T.describe
-def logpdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("logpdf", x, df, loc, scale)
-
-
-@_T.describe
-def pdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("pdf", x, df, loc, scale)
-
-
-@_T.describe
-def logcdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("logcdf", x, df, loc, scale)
-
-
-@_T.describe
-def cdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("cdf", x, df, loc, scale)
-
-
-@_T.describe
-def logsf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("logsf", x, df, loc, scale)
-
-
-@_T.describe
-def sf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("sf", x, df, loc, scale)
-
-
-@_T.describe
-def ppf(q: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("ppf", q, df, loc, scale)
-
-
-@_T.describe
-def isf(q: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-  return _T.evaluate("isf", q, df, loc, scale)
+T = symmetric(
+    name="t", shapes={"df": positive},
+    logpdf=_logpdf, logcdf=_logcdf, ppf=from_lower_half(_lower_quantile),
+    integrated=True, strongly_typed=(Density,))
