@@ -39,6 +39,7 @@ OURS = textwrap.dedent('''\
       return lambda x: 10 * stock(x)
     ''').encode()
 FILES = {"jax/lib.py": STOCK}
+OUR_FILE = "jax/_src/fork/ours.py"
 
 
 def entry(name, *fields):
@@ -47,10 +48,10 @@ def entry(name, *fields):
 
 
 def wrap(name, target):
-  return entry(name, f'wrap = "{target}"', 'with = "jax.ours:plus_one"')
+  return entry(name, f'wrap = "{target}"', 'with = "ours:plus_one"')
 
 
-REPLACE = entry("swap", 'replace = "double"', 'with = "jax.ours:triple"')
+REPLACE = entry("swap", 'replace = "double"', 'with = "ours:triple"')
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def patch(tmp_path):
   def patch(text, ours=None):
     (tmp_path / "edits.toml").write_text(text)
     return patching.apply(manifest.load(tmp_path), FILES,
-                          ours or {"jax/ours.py": OURS})
+                          ours or {OUR_FILE: OURS})
   return patch
 
 
@@ -69,12 +70,12 @@ def patched(patch, monkeypatch):
     exec(source, vars(result))
     return result
 
-  monkeypatch.setitem(sys.modules, "jax.ours", module(OURS))
+  monkeypatch.setitem(sys.modules, f"{manifest.PACKAGE}.ours", module(OURS))
   return lambda text: module(patch(text)["jax/lib.py"])
 
 
 def test_append_exports_names(patched):
-  lib = patched(entry("more", 'append = "jax.ours:triple, loaded"', "watch = []"))
+  lib = patched(entry("more", 'append = "ours:triple, loaded"', "watch = []"))
   assert (lib.triple(2), lib.loaded, lib.double(2)) == (6, True, 4)
 
 
@@ -86,7 +87,7 @@ def test_wrapper_gets_the_definition_fully_configured(patched):
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_wrappers_stack_as_the_manifest_says(patched, step):
-  outer = entry("outer", 'wrap = "double"', 'with = "jax.ours:times_ten"', 'around = ["inner"]')
+  outer = entry("outer", 'wrap = "double"', 'with = "ours:times_ten"', 'around = ["inner"]')
   assert patched("".join([outer, wrap("inner", "double")][::step])).double(2) == 50
 
 
@@ -109,12 +110,7 @@ def test_replace_also_removes_what_configures_the_definition(patched):
 def test_edited_files_are_stamped_and_ours_are_not(patch):
   files = patch(REPLACE)
   assert files["jax/lib.py"].startswith(b"# Modified by an unofficial fork of JAX. Edits: swap.")
-  assert files["jax/ours.py"] == OURS
-
-
-def test_overwrite(patch):
-  files = patch(entry("all", 'overwrite = "whole file"'), {"jax/lib.py": OURS})
-  assert files["jax/lib.py"].endswith(b".\n" + OURS)
+  assert files[OUR_FILE] == OURS
 
 
 def test_unannounced_overwrite_is_refused(patch):
@@ -128,7 +124,7 @@ def test_unannounced_overwrite_is_refused(patch):
     (entry("x"), "exactly one of"),
     (REPLACE + 'wrap = "double"', "exactly one of"),
     (entry("x", 'wrap = "double"'), "lacks with"),
-    (entry("x", 'append = "jax.ours"'), "lacks watch"),
+    (entry("x", 'append = "ours"'), "lacks watch"),
     (REPLACE + 'wihy = ""', "no use for wihy"),
     (REPLACE + 'watch = "double"', "needs a list"),
     (REPLACE + "watch = [3]", "watch = 3, which should read like"),
@@ -138,9 +134,9 @@ def test_unannounced_overwrite_is_refused(patch):
     (wrap("x", "halve"), "lib.py:halve, which upstream does not have"),
     (wrap("x", "Box.weight"), "Box.weight, which upstream does not have"),
     (REPLACE + 'watch = ["gone"]', "lib.py:gone, which upstream does not have"),
-    (REPLACE.replace("jax.ours", "jax.theirs"), "theirs.py, which the fork does not have"),
-    (REPLACE.replace("triple", "quadruple"), "quadruple, which jax.ours does not define"),
-    (entry("x", 'overwrite = "whole file"'), "lib.py, which the fork does not have"),
+    (REPLACE.replace("ours", "theirs"), "theirs.py, which the fork does not have"),
+    (REPLACE.replace("triple", "quadruple"), "quadruple, which jax._src.fork.ours does not define"),
+    (entry("x", 'overwrite = "whole file"'), "exactly one of"),
     (REPLACE + wrap("x", "double"), r"\[x\] and edit \[swap\] both change"),
     (wrap("x", "double") + wrap("y", "double"), "outer one alone needs around"),
     (wrap("x", "double") + 'around = ["y"]', "no other wrapper of"),

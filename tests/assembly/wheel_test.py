@@ -40,8 +40,11 @@ def checkout(tmp_path):
 
 def test_only_listed_files_differ_from_upstream(release, contents):
   changed = {path for path, content in release.files.items() if contents[path] != content}
-  assert changed == {place.file for place in (
-      *(edit.target for edit in manifest.load()), *notes.load())}
+  edits = manifest.load()
+  exports = {edit.behind[1].file for edit in edits if edit.kind == "distribution"}
+  complete = {"jax/scipy/stats/cauchy.py", "jax/scipy/stats/norm.py"}  # They gain no method.
+  assert changed == (exports - complete) | {
+      place.file for place in (*(edit.target for edit in edits), *notes.load())}
   assert all(contents[path].startswith(b"# Modified by") for path in changed)
   assert {"jax/py.typed", "jax/numpy/__init__.pyi", "licenses/LICENSE", "licenses/AUTHORS",
           "licenses/NOTICE"} <= contents.keys()
@@ -83,6 +86,8 @@ def assert_stopped(done, checkout, *words):
 
 @pytest.mark.parametrize("file, old, new, words", [
     ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-gradient]"]),
+    ("jax/_src/scipy/stats/t.py", "def pdf(", "def pdf( ", ["[stats-t]"]),
+    ("jax/scipy/stats/t.py", "pdf as pdf", "pdf as  pdf", ["[stats-t]"]),
     ("jax/_src/ffi.py", "def ffi_batching_rule(", "def ffi_batching_rule( ",
      ["[callback-broadcasting]"]),
     ("jax/_src/checkify.py", "def scatter_error_check(", "def renamed(",
@@ -98,7 +103,8 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
 
 
 @pytest.mark.parametrize("file, old, new, words", [
-    ("build/edits/numerics.toml", 'wrap = "xlogy"', 'wrap = "xlogz"', ["[xlogy-gradient]", "xlogz"]),
+    ("build/edits/numerics.toml", 'wrap = "xlogy"', 'wrap = "xlogz"',
+     ["[xlogy-gradient]", "xlogz"]),
     ("build/edits/numerics.toml", 'wrap = "xlogy"', "wrap = 3",
      ["[xlogy-gradient]", "should read like"]),
     ("build/edits/numerics.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),

@@ -9,8 +9,6 @@ Higher derivatives, like stock's, divide by the pivots. If one is small, they ar
 `smooth_det` instead, as all are up to 3 by 3.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

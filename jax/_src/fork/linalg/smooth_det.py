@@ -5,8 +5,6 @@ is the Schur complement. det(S) is written out as a polynomial, so nothing divid
 the three smallest pivots. If A11 is singular too, all derivatives up to the third are 0.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -4,8 +4,6 @@ vmap puts one on the operands of a `cond`, so without it reverse mode cannot pas
 rule that holds a `cond`, as that of `det` does.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from jax._src import ad_util

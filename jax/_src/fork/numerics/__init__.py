@@ -1,1 +1,9 @@
-"""Special functions, distributions and elementwise functions that are right at their edges."""
+"""Special functions, distributions and elementwise functions that are right at their edges.
+
+Each layer imports only those below it:
+
+  special, nn             wrappers of `jax.scipy.special`, `softmax` and `logsumexp`
+  distributions           one file of formulas for each, which `support` extends to any input
+  kernels                 shared formulas, and derivative rules for them
+  elementwise, shardings  wrappers in `jax.lax` and `jax.numpy`, which the rest is written in
+"""

@@ -6,8 +6,6 @@ carry of a loop demand equal shardings:
   jnp.where(sharded > 0, sharded, replicated)
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

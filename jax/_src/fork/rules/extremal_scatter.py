@@ -7,8 +7,6 @@ updates instead, and so divides by zero for one that loses and reads a NaN for o
 that is dropped.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""The distributions of `jax.scipy.stats`."""
+"""The distributions of `jax.scipy.stats`. build/facades.py writes their public functions."""

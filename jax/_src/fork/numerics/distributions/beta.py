@@ -8,9 +8,7 @@ import numpy as np
 from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.distributions.support.constraints import positive
-from jax._src.fork.numerics.distributions.support.continuous import (
-  Continuous,
-)
+from jax._src.fork.numerics.distributions.support.continuous import Continuous
 from jax._src.fork.numerics.distributions.support.methods import Density
 from jax._src.fork.numerics.kernels import incomplete_beta
 from jax._src.fork.numerics.kernels.densities import beta_logpdf

@@ -14,8 +14,8 @@ from jax._src.fork.numerics.distributions.support.discrete import Discrete
 from jax._src.fork.numerics.distributions.support.methods import Density
 from jax._src.fork.numerics.kernels import summation
 from jax._src.fork.numerics.kernels.densities import beta_logpdf_at
-from jax._src.fork.numerics.kernels.elementary import LOG_2, at_least, both_tails, smallest
-from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.elementary import LOG_2, both_tails, smallest
+from jax._src.fork.numerics.kernels.selection import at_least, where
 from jax._src.typing import Array
 
 

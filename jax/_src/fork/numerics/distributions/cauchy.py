@@ -6,10 +6,7 @@ With :math:`z = (x - loc) / scale`, the density is :math:`1 / (\pi (1 + z^2) \, 
 import math
 
 from jax._src import lax
-from jax._src.fork.numerics.distributions.support.continuous import (
-  from_lower_half,
-  symmetric,
-)
+from jax._src.fork.numerics.distributions.support.continuous import from_lower_half, symmetric
 from jax._src.fork.numerics.kernels.elementary import log1p_square
 from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array

@@ -5,9 +5,7 @@ With :math:`z = (x - loc) / scale`, the density is :math:`e^{-z} / scale`.
 
 import numpy as np
 from jax._src import lax
-from jax._src.fork.numerics.distributions.support.continuous import (
-    Continuous,
-)
+from jax._src.fork.numerics.distributions.support.continuous import Continuous
 from jax._src.fork.numerics.distributions.support.sides import CLOSED
 from jax._src.fork.numerics.kernels.elementary import log1mexp
 

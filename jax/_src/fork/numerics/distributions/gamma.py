@@ -7,9 +7,7 @@ With :math:`z = (x - loc) / scale`, the density is
 import numpy as np
 from jax._src import lax
 from jax._src.fork.numerics.distributions.support.constraints import positive
-from jax._src.fork.numerics.distributions.support.continuous import (
-    Continuous,
-)
+from jax._src.fork.numerics.distributions.support.continuous import Continuous
 from jax._src.fork.numerics.kernels import incomplete_gamma
 from jax._src.fork.numerics.kernels.densities import gamma_logpdf
 from jax._src.fork.numerics.kernels.elementary import LOG_2, logit

@@ -11,15 +11,11 @@ import numpy as np
 from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.distributions.support.constraints import positive
-from jax._src.fork.numerics.distributions.support.continuous import (
-  from_lower_half,
-  symmetric,
-)
+from jax._src.fork.numerics.distributions.support.continuous import from_lower_half, symmetric
 from jax._src.fork.numerics.kernels import incomplete_gamma
 from jax._src.fork.numerics.kernels.edges import vanishing_power
 from jax._src.fork.numerics.kernels.elementary import (
   LOG_2,
-  at_most,
   both_tails,
   epsilon,
   exp,
@@ -27,7 +23,7 @@ from jax._src.fork.numerics.kernels.elementary import (
   largest,
   log_odds,
 )
-from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.selection import at_most, where
 from jax._src.typing import Array
 
 

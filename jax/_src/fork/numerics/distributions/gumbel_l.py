@@ -6,11 +6,7 @@ With :math:`z = (x - loc) / scale`, the density is :math:`\exp(z - e^z) / scale`
 from typing import Any
 
 from jax._src.fork.numerics.distributions import gumbel_r
-from jax._src.fork.numerics.distributions.support.continuous import (
-    Continuous,
-    mirrored,
-    negated,
-)
+from jax._src.fork.numerics.distributions.support.continuous import Continuous, mirrored, negated
 
 _MAXIMA: Any = gumbel_r.GUMBEL_R
 GUMBEL_L = Continuous(

@@ -5,8 +5,8 @@ With :math:`z = (x - loc) / scale`, the density is :math:`\exp(-z - e^{-z}) / sc
 
 from jax._src import lax
 from jax._src.fork.numerics.distributions.support.continuous import Continuous
-from jax._src.fork.numerics.kernels.elementary import at_most, horner
-from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.selection import at_most, where
+from jax._src.fork.numerics.kernels.series import horner
 from jax._src.typing import Array
 
 _DEPTH = 10.  # Below -_DEPTH, the density and the lower tail have underflowed.

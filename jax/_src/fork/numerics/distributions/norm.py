@@ -5,9 +5,7 @@ With :math:`z = (x - loc) / scale`, the density is
 """
 
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.distributions.support.continuous import (
-  symmetric,
-)
+from jax._src.fork.numerics.distributions.support.continuous import symmetric
 from jax._src.fork.numerics.distributions.support.methods import ISF, PPF, Tail
 from jax._src.fork.numerics.kernels.elementary import LOG_2PI
 from jax._src.scipy import special

@@ -11,9 +11,10 @@ from jax._src.fork.numerics.distributions.support.discrete import Collapse, Disc
 from jax._src.fork.numerics.kernels import incomplete_gamma
 from jax._src.fork.numerics.kernels.densities import gamma_logpdf
 from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes
-from jax._src.fork.numerics.kernels.elementary import LOG_2PI, exp, horner
+from jax._src.fork.numerics.kernels.elementary import LOG_2PI, exp
 from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise
 from jax._src.fork.numerics.kernels.selection import nan_where, where
+from jax._src.fork.numerics.kernels.series import horner
 from jax._src.fork.numerics.kernels.wrapping import public
 from jax._src.typing import Array
 

@@ -6,8 +6,6 @@ contributes a power of itself, which is kept apart so that its slope survives:
   jax.grad(lambda p: multinomial.pmf(np.array([1, 2]), 3, jnp.array([p, 1 - p])))(0.)  # 3
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -18,9 +16,9 @@ from jax._src import api, dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels.densities import gamma_logpdf
 from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes, vanishing_power
-from jax._src.fork.numerics.kernels.elementary import LOG_2, at_most, epsilon, exp, largest
+from jax._src.fork.numerics.kernels.elementary import LOG_2, epsilon, exp, largest
 from jax._src.fork.numerics.kernels.pointwise import Formula, with_value
-from jax._src.fork.numerics.kernels.selection import nan_where, where
+from jax._src.fork.numerics.kernels.selection import at_most, nan_where, where
 from jax._src.numpy.util import check_arraylike, promote_dtypes_inexact, promote_dtypes_numeric
 from jax._src.typing import Array, ArrayLike
 

@@ -8,22 +8,14 @@ import math
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.distributions.support.constraints import real
-from jax._src.fork.numerics.distributions.support.continuous import (
-  Continuous,
-)
+from jax._src.fork.numerics.distributions.support.continuous import Continuous
 from jax._src.fork.numerics.distributions.support.methods import Density, Tail
 from jax._src.fork.numerics.distributions.support.sides import SMOOTH
 from jax._src.fork.numerics.kernels import quadrature
-from jax._src.fork.numerics.kernels.elementary import (
-  at_most,
-  both_tails,
-  by_precision,
-  epsilon,
-  exp,
-  log_share,
-)
+from jax._src.fork.numerics.kernels.elementary import both_tails, epsilon, exp, log_share
 from jax._src.fork.numerics.kernels.pointwise import pointwise
-from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.selection import at_most, where
+from jax._src.fork.numerics.kernels.series import by_precision
 from jax._src.scipy import special
 from jax._src.typing import Array
 

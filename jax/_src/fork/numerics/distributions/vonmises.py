@@ -11,24 +11,13 @@ import numpy as np
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.distributions.support.constraints import finite_nonnegative
-from jax._src.fork.numerics.distributions.support.continuous import (
-  symmetric,
-)
+from jax._src.fork.numerics.distributions.support.continuous import symmetric
 from jax._src.fork.numerics.elementwise import limits
 from jax._src.fork.numerics.kernels import quadrature, roots
-from jax._src.fork.numerics.kernels.elementary import (
-  LOG_2PI,
-  at_most,
-  bessel_asymptote,
-  both_tails,
-  by_precision,
-  exp,
-  horner,
-  log_share,
-  logit,
-)
+from jax._src.fork.numerics.kernels.elementary import LOG_2PI, both_tails, exp, log_share, logit
 from jax._src.fork.numerics.kernels.pointwise import with_value
-from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.selection import at_most, where
+from jax._src.fork.numerics.kernels.series import bessel_asymptote, by_precision, horner
 from jax._src.typing import Array
 
 

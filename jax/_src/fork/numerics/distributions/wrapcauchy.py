@@ -10,9 +10,7 @@ import math
 from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.distributions.support.constraints import open_unit_interval
-from jax._src.fork.numerics.distributions.support.continuous import (
-  Continuous,
-)
+from jax._src.fork.numerics.distributions.support.continuous import Continuous
 from jax._src.fork.numerics.distributions.support.sides import SMOOTH
 from jax._src.fork.numerics.kernels.elementary import log_share
 from jax._src.fork.numerics.kernels.selection import where

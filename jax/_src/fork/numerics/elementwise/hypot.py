@@ -3,8 +3,6 @@
   jax.grad(jnp.hypot)(0., 0.)  # 0, a subgradient
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

@@ -4,8 +4,6 @@
   jax.grad(jnp.logaddexp)(-inf, -inf)  # 0.5; stock's is NaN
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

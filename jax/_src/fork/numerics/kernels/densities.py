@@ -5,21 +5,14 @@ density at a = 1e7. There the formulas are centred on the mean, where the terms 
 first order drop out exactly. Both forms share their logarithms.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels import stirling
-from jax._src.fork.numerics.kernels.elementary import (
-  LOG_2PI,
-  NEAR,
-  log1p_excess,
-  log_and_excess,
-  smallest,
-)
+from jax._src.fork.numerics.kernels.elementary import LOG_2PI, smallest
 from jax._src.fork.numerics.kernels.pointwise import derivative, pointwise, quotient
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.series import NEAR, log1p_excess, log_and_excess
 from jax._src.typing import Array
 
 

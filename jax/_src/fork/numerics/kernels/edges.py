@@ -4,8 +4,6 @@ The distance is 0 there, but has a derivative. A function that behaves like such
 the sum of two parts: one holds its finite derivatives, and the other its infinite ones.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from jax._src import lax
 from jax._src import numpy as jnp

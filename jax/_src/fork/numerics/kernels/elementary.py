@@ -1,20 +1,16 @@
-"""Logarithms and exponentials that keep their relative accuracy and make no NaN."""
-
-from __future__ import annotations
+"""Logarithms and exponentials that stay accurate to the limits of a dtype, and make no NaN."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from jax._src import dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels.pointwise import pointwise
-from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.selection import at_most, where
 from jax._src.typing import Array
 
 LOG_2 = math.log(2)
 LOG_2PI = math.log(2 * math.pi)
-NEAR = .25  # The reach of our series.
 
 
 def epsilon(x: Array) -> float:
@@ -27,31 +23,6 @@ def smallest(x: Array) -> float:
 
 def largest(x: Array) -> float:
   return float(dtypes.finfo(x.dtype).max)
-
-
-def by_precision(x: Array, single: int, double: int) -> int:
-  """How many terms or nodes the dtype of `x` needs."""
-  return double if x.dtype == np.float64 else single
-
-
-def horner(x: Array, coefficients: Sequence[float]) -> Array:
-  """The polynomial with these coefficients, lowest degree first."""
-  return lax.polynomial(x, [lax.lax._const(x, c) for c in coefficients], unroll=len(coefficients))
-
-
-def bessel_asymptote(order: int, terms: int) -> np.ndarray:
-  """Coefficients of sqrt(x) exp(-x) I(order, x), as a series in 1 / x."""
-  ratios = (((2 * k - 1) ** 2 - 4 * order ** 2) / (8 * k) for k in range(1, terms))
-  return np.cumprod([1 / math.sqrt(2 * math.pi), *ratios])
-
-
-def at_most(x: Array, bound: float) -> Array:
-  """The minimum. Unlike `minimum`, it selects tangents, which may be infinite."""
-  return where(x > bound, bound, x)
-
-
-def at_least(x: Array, bound: float) -> Array:
-  return where(x < bound, bound, x)
 
 
 def reciprocal_change(y: Array) -> Array:
@@ -119,27 +90,3 @@ def log1p_square(x: Array) -> Array:
   near_x = where(far, 0, x)
   log = lax.log1p(where(far, where(x < 0, -x, x), near_x * near_x))
   return where(far, 2 * log, log)
-
-
-def log_and_excess(u: Array, d: Array) -> tuple[Array, Array]:
-  """log(u) and log(u) - d, where the caller knows d = u - 1 better than u tells it."""
-  near, excess, log = jnp.abs(d) < NEAR, log1p_excess(d), lax.log(u)
-  return where(near, d + excess, log), where(near, excess, log - d)
-
-
-def log1p_excess(gap: Array, scale: Array | float = 1.) -> Array:
-  """scale * (log(1 + d) - d), for d = gap / scale within NEAR. It is no NaN for any d >= -1."""
-  s = gap / (scale + gap / 2)  # log(1 + d) = 2 atanh(s / 2)
-  series = [1 / ((2 * k + 3) * 4 ** (k + 1)) for k in range(by_precision(gap, 4, 10))]
-  return s * (scale * (s * s) * horner(s * s, series) - gap / 2)
-
-
-def exp_excess(x: Array) -> Array:
-  """exp(x) - 1 - x, for |x| up to a thousand."""
-  series = horner(x, [0, 0, *(1 / math.factorial(k) for k in range(2, by_precision(x, 8, 14)))])
-  return lax.select(lax.abs(x) < NEAR, series, lax.exp(x) - 1 - x)
-
-
-def exprel(x: Array) -> Array:
-  """(exp(x) - 1) / x, for x within NEAR."""
-  return horner(x, [1 / math.factorial(k + 1) for k in range(by_precision(x, 8, 15))])

@@ -12,16 +12,10 @@ from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels import quadrature, roots, stirling
 from jax._src.fork.numerics.kernels.densities import beta_logpdf_at
-from jax._src.fork.numerics.kernels.elementary import (
-  at_least,
-  both_tails,
-  by_precision,
-  exp,
-  exp_excess,
-  smallest,
-)
+from jax._src.fork.numerics.kernels.elementary import both_tails, exp, smallest
 from jax._src.fork.numerics.kernels.incomplete_gamma import SHIFT
-from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.selection import at_least, where
+from jax._src.fork.numerics.kernels.series import by_precision, exp_excess
 from jax._src.typing import Array
 
 _SLIGHT = .1  # Below this a, the lower tail is too near 1 to leave an accurate upper one.

@@ -4,16 +4,15 @@ For x < 1 a power series gives the lower tail, so accurately that the upper foll
 Otherwise the tail that leads away from the mean is integrated in s = |log(t / x)|.
 """
 
-from __future__ import annotations
-
 import math
 
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels import quadrature, roots, stirling
 from jax._src.fork.numerics.kernels.densities import gamma_logpdf
-from jax._src.fork.numerics.kernels.elementary import both_tails, by_precision, exp, exp_excess
+from jax._src.fork.numerics.kernels.elementary import both_tails, exp
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.series import by_precision, exp_excess
 from jax._src.typing import Array
 
 # The lower integrand decays like exp(-a s). This many steps of the recurrence in a

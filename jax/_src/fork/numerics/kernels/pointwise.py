@@ -7,8 +7,6 @@ them, and a slope that `where` discards never meets a zero cotangent:
   jax.grad(pointwise(lambda x: jnp.where(x > 0, jnp.sqrt(x), 0.)))(-1.)  # 0
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

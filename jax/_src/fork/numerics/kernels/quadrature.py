@@ -5,17 +5,16 @@ may end early at an integer parameter although its derivative goes on. A Gauss r
 over the stretch where the integrand matters has neither fault.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
 import numpy as np
 from jax._src import lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.kernels.elementary import by_precision, epsilon
+from jax._src.fork.numerics.kernels.elementary import epsilon
 from jax._src.fork.numerics.kernels.pointwise import Formula
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.series import by_precision
 from jax._src.typing import Array
 
 

@@ -1,7 +1,5 @@
 """Inverses of increasing functions, in a bounded number of steps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

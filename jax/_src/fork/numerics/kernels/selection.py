@@ -1,4 +1,4 @@
-"""Selects by masks: between two formulas, or the NaN of a function where it is undefined."""
+"""Selects by masks: one of two formulas, a bound, or the NaN of an undefined result."""
 
 import functools
 import operator
@@ -35,3 +35,12 @@ def nan_or_zero(mask: Array, dtype: DTypeLike) -> Array:
 def nan_where(mask: Array, x: Array) -> Array:
   """`x`, but a computed NaN with a slope of 0 under `mask`."""
   return where(mask, nan_or_zero(mask, x.real.dtype).astype(x.dtype), x)
+
+
+def at_most(x: Array, bound: float) -> Array:
+  """The minimum. Unlike `minimum`, it selects tangents, which may be infinite."""
+  return where(x > bound, bound, x)
+
+
+def at_least(x: Array, bound: float) -> Array:
+  return where(x < bound, bound, x)

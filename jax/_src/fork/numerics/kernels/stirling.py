@@ -1,11 +1,9 @@
 """Differences of log-gamma functions, which cancel if they are taken one by one."""
 
-from __future__ import annotations
-
 from jax._src import lax
-from jax._src.fork.numerics.kernels.elementary import by_precision, horner, log_and_excess
 from jax._src.fork.numerics.kernels.pointwise import quotient, with_value
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.series import by_precision, horner, log_and_excess
 from jax._src.typing import Array
 
 LARGE = 10  # From here on, the series is exact to double precision.

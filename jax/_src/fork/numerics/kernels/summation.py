@@ -4,8 +4,6 @@ The terms at either end are added one by one. Those between are an integral, by 
 Euler-Maclaurin formula, whose correction changes the weights of the two terms at each cut.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Makes a public function of a formula, under a new name or one of upstream's."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

@@ -5,8 +5,6 @@ Stock masks such a term, and so its slope:
   jax.grad(lambda b: logsumexp(jnp.zeros(2), b=b))(jnp.array([1., 0.]))  # [1, 1]; stock's is [1, 0]
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

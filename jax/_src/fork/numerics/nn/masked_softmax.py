@@ -5,8 +5,6 @@
 The results are stock's: 0 or -inf in such a row. Without a mask, stock's code runs.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -3,8 +3,6 @@
   jax.grad(i0e)(1e6)  # -2e-10; stock's float32 has no digit left
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any
@@ -13,14 +11,10 @@ import numpy as np
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
-from jax._src.fork.numerics.kernels.elementary import (
-  bessel_asymptote,
-  by_precision,
-  horner,
-  largest,
-)
+from jax._src.fork.numerics.kernels.elementary import largest
 from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.series import bessel_asymptote, by_precision, horner
 from jax._src.fork.numerics.kernels.wrapping import compiled_with_slope, in_place_of
 from jax._src.numpy.util import promote_args_complex
 from jax._src.numpy.vectorize import vectorize

@@ -3,8 +3,6 @@
   poch(200., 2.5)  # 570995.9, although both gamma functions overflow
 """
 
-from __future__ import annotations
-
 import functools
 import math
 
@@ -12,9 +10,10 @@ import numpy as np
 from jax._src import api, config, dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.fork.numerics.kernels import stirling
-from jax._src.fork.numerics.kernels.elementary import LOG_2PI, at_most, by_precision, exp
+from jax._src.fork.numerics.kernels.elementary import LOG_2PI, exp
 from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise
-from jax._src.fork.numerics.kernels.selection import nan_where, where
+from jax._src.fork.numerics.kernels.selection import at_most, nan_where, where
+from jax._src.fork.numerics.kernels.series import by_precision
 from jax._src.fork.numerics.kernels.wrapping import (
   Redefinable,
   compiled_with_slope,

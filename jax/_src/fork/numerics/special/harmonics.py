@@ -4,8 +4,6 @@ The recurrence runs on sin(theta) itself. As sqrt(1 - cos(theta) ** 2) it has th
 slope 0 / 0 at a pole, and no digits near one.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 

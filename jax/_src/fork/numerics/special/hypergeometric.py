@@ -6,8 +6,6 @@ bound on the terms in which no factor a + k is less than 1:
   jax.grad(hyp1f1)(0., 1., 2.)  # 3.68; stock's is 0
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,9 +13,10 @@ from typing import Any
 import numpy as np
 from jax._src import api, lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.kernels.elementary import at_most, by_precision, epsilon, largest
+from jax._src.fork.numerics.kernels.elementary import epsilon, largest
 from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise
-from jax._src.fork.numerics.kernels.selection import nan_where, where
+from jax._src.fork.numerics.kernels.selection import at_most, nan_where, where
+from jax._src.fork.numerics.kernels.series import by_precision
 from jax._src.fork.numerics.kernels.wrapping import in_place_of
 from jax._src.typing import Array
 

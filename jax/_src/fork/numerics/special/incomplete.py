@@ -5,8 +5,6 @@ conventions differ: an x off the support is NaN, a shape of 0 is allowed, and th
 an end may be infinite.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

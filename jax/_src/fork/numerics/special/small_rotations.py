@@ -6,17 +6,15 @@ use series in its square:
   jax.jacobian(lambda v: Rotation.from_rotvec(v).as_matrix())(jnp.zeros(3))
 """
 
-from __future__ import annotations
-
 import functools
 import math
 
 import numpy as np
 from jax._src import api, lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.kernels.elementary import by_precision, horner
 from jax._src.fork.numerics.kernels.pointwise import Formula
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.series import by_precision, horner
 from jax._src.numpy.util import promote_args_inexact
 from jax._src.typing import Array
 

@@ -3,16 +3,14 @@
   jax.grad(boxcox, argnums=1)(2., 0.)  # log(2) ** 2 / 2; stock's is 0
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np
 from jax._src import lax
 from jax._src import numpy as jnp
-from jax._src.fork.numerics.kernels.elementary import NEAR, exprel, log1p_excess
 from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise
 from jax._src.fork.numerics.kernels.selection import where
+from jax._src.fork.numerics.kernels.series import NEAR, exprel, log1p_excess
 from jax._src.fork.numerics.kernels.wrapping import in_place_of
 from jax._src.typing import Array
 

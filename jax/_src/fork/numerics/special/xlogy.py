@@ -6,8 +6,6 @@ too late: a NaN has been made, and the slope in y is 0 / 0.
   jax.grad(xlogy, argnums=1)(0., 0.)  # 0
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from typing import Any

@@ -1,7 +1,5 @@
 """What continuous and discrete distributions share: parameters, a support, and compilation."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 import functools
