@@ -51,8 +51,9 @@ install: wheel $(ENV)  ## install the wheel into .venv
 demo: install  ## run the examples on stock and on the fork
 	@$(BIN)/python examples/demo.py $(STOCK)
 
-test: install  ## test the wheel, and check that each edit's test fails on stock
-	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(ARGS)
+test: install  ## test the wheel, and check that each edit's test fails on stock: [AREA=checks]
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) \
+	  $(if $(AREA),tests/$(AREA) tests/edits_test.py -k $(AREA)) $(ARGS)
 
 test-install: install  ## install with pip and uv, by every route
 	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) -m install tests/assembly
@@ -117,4 +118,4 @@ pins: | $(BIN)/python  ## pin jaxlib and the GPU plugins at the base version
 	$(BIN)/python jaxlib_build/pin.py $(BASE)
 
 clean:  ## remove everything that make has made
-	rm -rf .venv .work dist
+	rm -rf .venv .work .pytest_cache dist

@@ -59,6 +59,8 @@ def _binds(node: ast.stmt, name: str) -> bool:
       return bound == name
     case ast.Assign(targets=[ast.Name(id=bound)]) | ast.AnnAssign(target=ast.Name(id=bound)):
       return bound == name
+    case ast.If(body=one, orelse=other):
+      return all(any(_binds(inner, name) for inner in side) for side in (one, other))
   return False
 
 

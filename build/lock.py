@@ -1,4 +1,4 @@
-"""Writes and checks edits.lock: digests of the upstream text behind the edits."""
+"""Writes and checks edits.lock: digests of the upstream text that we edit or use."""
 
 import argparse
 import hashlib
@@ -11,6 +11,7 @@ import manifest
 import patching
 import project
 import upstream
+import uses
 
 PATH = project.ROOT / "build" / "edits.lock"
 
@@ -21,6 +22,9 @@ def render(edits: Sequence[manifest.Edit], release: upstream.Release) -> str:
            f'release = "{_release_digest(release)}"',
            "", "[edits]"]
   lines += [f'"{edit.name}" = "{_edit_digest(edit, release)}"' for edit in edits]
+  lines += ["", "# The definitions that our modules import, or reach through an import.", "[uses]"]
+  lines += [f'"{place}" = "{_use_digest(place, release)}"'
+            for place in uses.places(project.modules(), release.files)]
   return "\n".join(lines) + "\n"
 
 
@@ -30,7 +34,9 @@ def check_release(edits: Sequence[manifest.Edit], release: upstream.Release) -> 
   if locked["release"] != _release_digest(release):
     changed = [f"\n  [{edit.name}] {', '.join(map(str, edit.behind))}" for edit in edits
                if locked["edits"].get(edit.name) != _edit_digest(edit, release)]
-    where = f"behind these edits:{''.join(changed)}\n" if changed else "outside the edits. "
+    changed += [f"\n  {place}, which our modules use" for place, digest in locked["uses"].items()
+                if digest != _use_digest(manifest.Place(*place.split(":")), release)]
+    where = f"in these places:{''.join(changed)}\n" if changed else "outside the edits. "
     raise project.BuildError(
         f"the text of jax {release.version} differs from build/edits.lock {where}"
         f"Build from an unmodified jax {locked['version']}. If you moved to another "
@@ -52,7 +58,7 @@ def _load() -> dict[str, Any]:
   except (OSError, tomllib.TOMLDecodeError) as error:
     raise project.BuildError(f"cannot read {PATH}: {error}. Run `make lock`.") from None
   match locked:
-    case {"version": str(), "release": str(), "edits": dict(digests)} if all(
+    case {"version": str(), "release": str(), "edits": dict(digests), "uses": dict()} if all(
         isinstance(digest, str) for digest in digests.values()):
       return locked
   raise project.BuildError(f"cannot read {PATH}: its fields are damaged. Run `make lock`.")
@@ -62,6 +68,10 @@ def _edit_digest(edit: manifest.Edit, release: upstream.Release) -> str:
   # Text, because ast.dump varies with the version of Python.
   texts = [patching.text_at(place, release.files) or "" for place in edit.behind]
   return hashlib.sha256("\0".join(texts).encode()).hexdigest()
+
+
+def _use_digest(place: manifest.Place, release: upstream.Release) -> str:
+  return hashlib.sha256((patching.text_at(place, release.files) or "").encode()).hexdigest()[:12]
 
 
 def _release_digest(release: upstream.Release) -> str:

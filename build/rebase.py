@@ -11,6 +11,7 @@ import project
 import rebase_report
 import rebase_trial
 import upstream
+import uses
 
 
 def prepare_environment(version: str, folder: pathlib.Path) -> tuple[str, upstream.Release]:
@@ -50,9 +51,11 @@ def main() -> None:
     chosen = choose(edits, args.only)
     folder = project.ROOT / ".work" / f"rebase-{args.version}"
     python, new = prepare_environment(args.version, folder)
+    used = uses.changes(project.modules(), old.files, new.files)
+    print(rebase_report.render_uses(used, new), end="\n\n", flush=True)
     findings = rebase_trial.examine(edits, chosen, old, new, python)
     diff = folder / "changes.diff"
-    diff.write_text(rebase_report.diff(findings, old, new), encoding="utf-8")
+    diff.write_text(rebase_report.diff(findings, old, new, used), encoding="utf-8")
     print(rebase_report.render(findings, old, new, os.path.relpath(diff)))
 
 

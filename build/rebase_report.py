@@ -9,6 +9,7 @@ import patching
 from manifest import Place
 from rebase_trial import Finding
 from upstream import Release
+from uses import Change
 
 # In the order in which to act: an edit that is left out can fail the tests of others.
 VERDICTS = {
@@ -34,16 +35,29 @@ def render(findings: Sequence[Finding], old: Release, new: Release, diff_path: s
   return "\n".join(lines)
 
 
-def diff(findings: Sequence[Finding], old: Release, new: Release) -> str:
-  """The change to each definition behind an edit, under the names of those edits."""
+def render_uses(changes: Sequence[Change], new: Release) -> str:
+  gone = [change for change in changes if change.new is None]
+  return "\n".join([
+      f"Of the names that our modules use, jax {new.version} has changed "
+      f"{len(changes) - len(gone)}, and lacks {len(gone)}.",
+      *(f"  {change.name}, in {', '.join(change.users)}" for change in gone)])
+
+
+def diff(findings: Sequence[Finding], old: Release, new: Release,
+         used: Sequence[Change] = ()) -> str:
+  """The change to each definition behind an edit or in use, under the names of what needs it."""
   def text(place: Place, release: Release) -> list[str]:
     return (patching.text_at(place, release.files) or "").splitlines(keepends=True)
 
+  headings = {(change.old, change.new): f"Used in {', '.join(change.users)}"
+              for change in used if change.new}
+  headings |= {(place, place): f"Behind {', '.join(names)}"
+               for place, names in _changes(findings).items()}
   lines = []
-  for place, names in _changes(findings).items():
-    lines += [f"Behind {', '.join(names)}:\n",
-              *difflib.unified_diff(text(place, old), text(place, new),
-                                    f"{old.version} {place}", f"{new.version} {place}", n=2), "\n"]
+  for (before, after), heading in headings.items():
+    lines += [f"{heading}:\n",
+              *difflib.unified_diff(text(before, old), text(after, new),
+                                    f"{old.version} {before}", f"{new.version} {after}", n=2), "\n"]
   return "".join(lines)
 
 

@@ -61,7 +61,7 @@ set -e
 export PYTHONPATH="$TEST_TMPDIR/fork" STOCK_JAX="$TEST_TMPDIR/stock"
 {python} -m zipfile -e {wheel}/*.whl "$PYTHONPATH"
 {python} -m zipfile -e {stock} "$STOCK_JAX"
-exec {python} -m pytest -q -p no:cacheprovider --basetemp="$TEST_TMPDIR/tmp" {path} "$@"
+exec {python} -m pytest -q -o cache_dir="$TEST_TMPDIR/cache" --basetemp="$TEST_TMPDIR/tmp" {path} "$@"
 """
 
 def _wheel_test_impl(ctx):

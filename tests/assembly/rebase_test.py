@@ -1,7 +1,6 @@
 """The rebase report, on releases made up from stock."""
 
 import dataclasses
-import email
 import sys
 
 import pytest
@@ -12,6 +11,7 @@ import rebase
 import rebase_report
 import rebase_trial
 import upstream
+from assembly.scratch import release
 from outcomes import Outcome
 
 SPECIAL = "jax/_src/scipy/special.py"
@@ -43,10 +43,6 @@ def test_report_on_a_release_that_moved_on(stock):
 def finding(name, on_stock="failed", on_fork="passed", changed=(), failure=None):
   return rebase_trial.Finding(EDITS[name], [], changed, failure, Outcome(on_stock),
                               on_fork and Outcome(on_fork))
-
-
-def release(version, files):
-  return upstream.Release(email.message_from_string(f"Version: {version}"), files, {})
 
 
 @pytest.mark.parametrize("on_stock, on_fork, verdict", [

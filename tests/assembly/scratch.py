@@ -1,11 +1,13 @@
 """Copies of the project and of stock JAX that a test may damage."""
 
+import email
 import os
 import shutil
 import subprocess
 import sys
 
 import project
+import upstream
 
 _SOURCES = ["build", "jax", "tests", "setup.py", "pyproject.toml", "MANIFEST.in",
             "README.md", "LICENSE", "NOTICE"]
@@ -24,6 +26,10 @@ def copy_project(folder):
 
 def copy_stock(stock, folder):
   return shutil.copytree(stock, folder, ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def release(version, files):
+  return upstream.Release(email.message_from_string(f"Version: {version}"), files, {})
 
 
 def rewrite(path, old, new):

@@ -88,6 +88,8 @@ def assert_stopped(done, checkout, *words):
     ("jax/_src/checkify.py", "def scatter_error_check(", "def renamed(",
      ["[checkify-indexing]"]),
     ("jax/_src/checkify.py", "def scatter_error_check(", "def (", ["[checkify-indexing]"]),
+    ("jax/_src/core.py", "class JaxprEqn:", "class JaxprEqn :",
+     ["jax/_src/core.py:JaxprEqn, which our modules use"]),
     ("jax/_src/api.py", "import", "import ", ["outside the edits"]),
 ])
 def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, old, new, words):

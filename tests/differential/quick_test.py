@@ -23,10 +23,11 @@ def is_pivoted_gradient(program):
   return program.jit and program.order == 1 and size > 3 and program.dtype.itemsize > 2
 
 
-def test_fork_is_no_worse_than_stock(stock):
+def test_fork_is_no_worse_than_stock(stock, pytestconfig):
   """Some programs of any kind, and more of the two kinds that a test of chosen points misses."""
   keys = [*subjects.keys(20), *first(20, "log_softmax|logsumexp", is_fused),
           *first(5, "ill-conditioned", is_pivoted_gradient)]
-  command = [sys.executable, "-P", "-m", "differential.sweep", stock, "--programs", *keys]
+  command = [sys.executable, "-P", "-m", "differential.sweep", stock,
+             "--cache", pytestconfig.cache.mkdir("differential"), "--programs", *keys]
   done = subprocess.run(command, env=sides.environment(None), text=True, capture_output=True)
   assert done.returncode == 0, done.stdout + done.stderr
