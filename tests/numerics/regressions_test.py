@@ -57,6 +57,12 @@ def test_mixed_derivative_on_the_edge_in_either_order(f, a, want):
   assert jax.grad(jax.grad(f, 0), 1)(a, 0.) == jax.grad(jax.grad(f, 1), 0)(a, 0.) == want
 
 
+def test_slope_of_hyp1f1_at_a_pole_has_the_sign_of_its_neighbours():
+  a, b, x = (grid.ravel() for grid in np.meshgrid([2., -.5, -1.7], [0., -1., -2.], [.7, -1.5]))
+  near = np.sign(scipy.special.hyp1f1(a, b + 2e-7, x) - scipy.special.hyp1f1(a, b + 1e-7, x))
+  assert_close(jax.vmap(jax.grad(special.hyp1f1, 1))(a, b, x), near * inf)
+
+
 def test_curvature_of_xlogy_where_the_square_underflows():
   assert_close(jax.jit(jax.hessian(special.xlogy, 1))(1e-30, 1e-25), -1e20)
 

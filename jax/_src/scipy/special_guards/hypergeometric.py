@@ -79,16 +79,35 @@ def _hyp1f1(a: Array, b: Array, x: Array) -> Array:
   return where(endless & (a > 0), where(x > 0, np.inf, 0), result)
 
 
+def _is_pole(a: Array, b: Array, x: Array) -> Array:
+  """b + k is 0 in some term, and the series has not ended before it."""
+  ends = (x == 0) | ((a == lax.floor(a)) & (b <= a) & (a <= 0))
+  return (b <= 0) & (b == lax.floor(b)) & ~ends
+
+
+@api.jit
+def _slope_in_b(a: Array, b: Array, x: Array) -> Array:
+  """At a pole the slope is infinite, and has the sign opposite to the residue's.
+
+  With m = 1 - b, that is the sign of (a)_m (-x)^m hyp1f1(a + m, m + 1, x) (DLMF 13.2.5).
+  """
+  pole = _is_pole(a, b, x)
+  m = where(pole, 1 - b, 0)
+  b = where(pole, m + 1, b)
+  value, slope = api.jvp(lambda b: _hyp1f1(a + m, b, x), [b], [lax.full_like(b, 1)])
+  negative_factors = jnp.clip(lax.ceil(-a), 0, m) + where(x > 0, m, 0)
+  infinity = where(negative_factors % 2 == 0, np.inf, lax.full_like(m, -np.inf))
+  return where(pole, value, slope) * where(pole, infinity, 1)
+
+
 def guard_hyp1f1(stock: Formula) -> Formula:
   def slope(_: Array, a: Array, b: Array, x: Array) -> Array:
     return a / b * formula(a + 1, b + 1, x)
 
-  def in_parameter(i: int) -> Formula:
-    """At a pole the value is an infinite constant, whose slope would be 0."""
-    return lambda answer, a, b, x: nan_where(jnp.isinf(answer) & (b <= 0) & (b == lax.floor(b)),
-                                             derivative(_hyp1f1, i)(a, b, x))
+  def in_a(_: Array, a: Array, b: Array, x: Array) -> Array:
+    return nan_where(_is_pole(a, b, x), derivative(_hyp1f1, 0)(a, b, x))
 
-  formula = pointwise(_hyp1f1, in_parameter(0), in_parameter(1), slope)
+  formula = pointwise(_hyp1f1, in_a, lambda _, *args: pointwise(_slope_in_b)(*args), slope)
   return in_place_of(stock, formula, strong=True)
 
 
