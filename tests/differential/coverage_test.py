@@ -45,6 +45,8 @@ def is_reached(edit, ran):
     return any(f"{line}.".startswith(prefix) for line in ran)
 
   ours = edit.module.replace(".", "/") + ".py"
+  if edit.kind == "distribution":
+    return runs(edit.target.file)
   if edit.target.name is None:
     return runs(ours)
   if edit.kind == "replace" and runs(ours):
