@@ -63,6 +63,26 @@ def test_slope_of_hyp1f1_at_a_pole_has_the_sign_of_its_neighbours():
   assert_close(jax.vmap(jax.grad(special.hyp1f1, 1))(a, b, x), near * inf)
 
 
+def test_impossible_count_leaves_the_slopes_in_the_other_probabilities():
+  slopes = jax.grad(stats.multinomial.logpmf, 2)(np.array([2, 3]), 5, jnp.array([0., 1.]))
+  assert_close(slopes, np.array([inf, 3]))
+
+
+def test_curvature_of_log_det_in_a_block_beside_a_nearly_singular_one():
+  rng = np.random.default_rng(0)
+  a = np.tile(np.eye(6, dtype=np.float32), (8, 1, 1))
+  points = rng.uniform(0, .02, (8, 3, 1))
+  a[:, :3, :3] = np.exp(-(points - points.mT) ** 2) + 2e-5 * np.eye(3)
+  change = np.zeros_like(a)
+  change[:, 3, 4] = 1
+  slope = jax.grad(lambda a: jnp.log(jnp.linalg.det(a)).sum())
+  assert_close(jax.jit(lambda a: jax.jvp(slope, [a], [change])[1])(a)[:, 4, 3], -np.ones(8))
+
+
+def test_hyp1f1_is_flat_in_b_where_a_is_zero():
+  assert jax.grad(special.hyp1f1, 1)(0., 12.1, -111.) == 0
+
+
 def test_curvature_of_xlogy_where_the_square_underflows():
   assert_close(jax.jit(jax.hessian(special.xlogy, 1))(1e-30, 1e-25), -1e20)
 

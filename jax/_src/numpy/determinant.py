@@ -108,19 +108,27 @@ def _cofactors_rule(primals: tuple[Array], tangents: tuple[Array]
                                                  range(a.ndim - 2))
   weak = _has_weak_pivot(*lax.stop_gradient((a, det)))[..., None, None]
 
-  def by_smooth_det(a: Array) -> Array:
+  def by_smooth_det(a: Array) -> tuple[Array, Array]:
     # Some of its terms are multiples of det, which underflows before the cofactors do.
     limits, size = dtypes.finfo(a.dtype), jnp.abs(lax.stop_gradient(cofactors)).max((-2, -1))
     is_tiny = (size > 0) & (size < limits.tiny ** .5)
     boost = jnp.where(is_tiny, 4. ** limits.nmant, 1).astype(a.dtype)
-    return api.vjp(smooth_det, a)[1](boost)[0] / boost[..., None, None]
+    value, pullback = api.vjp(smooth_det, a)
+    return value, pullback(boost)[0] / boost[..., None, None]
 
-  def by_either(a: Array) -> Array:
-    rare = lax.cond(weak.any(), by_smooth_det, jnp.zeros_like, jnp.where(weak, a, identity))
+  def by_either(a: Array) -> tuple[Array, Array]:
+    value, rare = lax.cond(weak.any(), by_smooth_det,
+                           lambda a: (jnp.zeros_like(a[..., 0, 0]), jnp.zeros_like(a)),
+                           jnp.where(weak, a, identity))
     usual = _by_factorization(jnp.where(weak, identity, a), zero_pivots=False)[1]
-    return jnp.where(weak, rare, usual)
+    return jnp.where(weak, rare, usual), value
 
-  change = api.jvp(by_either, primals, tangents)[1]
+  smooth_cofactors, change, value = api.jvp(by_either, primals, tangents, has_aux=True)
+  # A weak pivot has few digits, and each factorization finds other ones. They cancel in the
+  # derivatives of log(det) only if all three results come from the same factorization.
+  is_smooth = weak[..., 0, 0] & (det != 0) & (value != 0) & jnp.isfinite(value)
+  det = jnp.where(is_smooth, value, det)
+  cofactors = jnp.where(is_smooth[..., None, None], smooth_cofactors, cofactors)
   return (det, cofactors), ((cofactors * a_dot).sum((-2, -1)), change)
 
 

@@ -95,6 +95,8 @@ def _slope_in_b(a: Array, b: Array, x: Array) -> Array:
   m = where(pole, 1 - b, 0)
   b = where(pole, m + 1, b)
   value, slope = api.jvp(lambda b: _hyp1f1(a + m, b, x), [b], [lax.full_like(b, 1)])
+  # At a = 0 the function is constant, which Kummer's form is only up to rounding.
+  slope -= lax.stop_gradient(where(a == 0, slope, 0))
   negative_factors = jnp.clip(lax.ceil(-a), 0, m) + where(x > 0, m, 0)
   infinity = where(negative_factors % 2 == 0, np.inf, lax.full_like(m, -np.inf))
   return where(pole, value, slope) * where(pole, infinity, 1)

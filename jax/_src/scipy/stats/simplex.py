@@ -87,8 +87,9 @@ def _multinomial(x: Array, n: Array, p: Array) -> _Density:
                 + rate * with_value(where(rounded, 0, excess), excess))
   defined = entry.all(-1) & (n >= 0)
   impossible = zero & (x > 0) & (inside & defined)[..., None]
+  steep = infinite_slopes(share, where(impossible, STEEP, 0)).sum(-1)
   return _Density(log_factor, where(zero, share, 0), where(zero, x, 0), -1, inside, defined,
-                  infinite_slopes(share, where(impossible, STEEP, 0)).sum(-1) - np.inf)
+                  steep + where(inside, log_factor, 0) - np.inf)
 
 
 @api.jit(static_argnums=(0, 1))
