@@ -139,11 +139,12 @@ def _is_rounding_of_a_zero(program, index, stock, fork, truth):
 
 
 def _mask_hides_overflow(program, index):
-  """A mask multiplies a derivative by 0. If that has overflowed, only luck avoids a NaN."""
+  """A mask multiplies a derivative by 0. If that is too large for the dtype, only luck avoids a NaN."""
   if program.mask is None:
     return False
   try:
-    return overflows(oracle.truth(_unmasked(program), index, thorough=True), program.dtype)
+    truth = oracle.truth(_unmasked(program), index, thorough=True)
+    return overflows(truth, program.dtype) or (truth.low == truth.high and math.isinf(truth.low))
   except oracle.Unknown:
     return program.consumer != "none"  # Such as log(0), which is not the function's doing.
 

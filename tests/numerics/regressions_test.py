@@ -83,6 +83,12 @@ def test_hyp1f1_is_flat_in_b_where_a_is_zero():
   assert jax.grad(special.hyp1f1, 1)(0., 12.1, -111.) == 0
 
 
+def test_cotangent_brings_a_slope_back_into_range():
+  log_boxcox = lambda lmbda: jnp.log(special.boxcox(1.2e21, lmbda))
+  assert_close(jax.jit(jax.grad(log_boxcox))(1.77), np.log(1.2e21) - 1 / 1.77)
+  assert_close(jax.jit(jax.grad(special.beta))(3e27, 3e-12), -1 / 3e27, atol=0)
+
+
 def test_curvature_of_xlogy_where_the_square_underflows():
   assert_close(jax.jit(jax.hessian(special.xlogy, 1))(1e-30, 1e-25), -1e20)
 

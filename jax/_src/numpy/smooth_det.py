@@ -33,19 +33,22 @@ def _polynomial(a: Array) -> Array:
   return minor(0, tuple(range(a.shape[-1])))
 
 
-def _small_det(a: Array) -> Array:
-  """The terms of the polynomial cancel if the rows are nearly parallel.
+def _eliminated(a: Array, columns: int) -> Array:
+  """`a` with multiples of pivot rows taken from the others, which leaves det as it is.
 
-  So multiples of the pivot row are first taken from the others, which leaves det as it is.
+  Without that, the terms of the polynomial cancel if the rows are nearly parallel.
   """
-  if a.shape[-1] < 3:
-    return _polynomial(a)
-  # XLA could compute the column anew for each use, and so choose two different pivots.
-  column = lax.lax.optimization_barrier(lax.stop_gradient(a[..., :1]))
-  index = lax.broadcasted_iota(np.int32, column.shape, a.ndim - 2)
-  is_pivot = index == jnp.argmax(jnp.abs(column), -2, keepdims=True).astype(np.int32)
-  pivot, row = (jnp.where(is_pivot, x, 0).sum(-2, keepdims=True) for x in (column, a))
-  return _polynomial(a - jnp.where(is_pivot, 0, column / jnp.where(pivot == 0, 1, pivot)) * row)
+  index = lax.broadcasted_iota(np.int32, (*a.shape[:-1], 1), a.ndim - 2)
+  used: Array | bool = False
+  for k in range(columns):
+    # XLA could compute the column anew for each use, and so choose two different pivots.
+    column = lax.lax.optimization_barrier(lax.stop_gradient(a[..., k:k + 1]))
+    column = jnp.where(used, 0, column) if k else column
+    is_pivot = index == jnp.argmax(jnp.abs(column), -2, keepdims=True).astype(np.int32)
+    pivot, row = (jnp.where(is_pivot, x, 0).sum(-2, keepdims=True) for x in (column, a))
+    a = a - jnp.where(is_pivot, 0, column / jnp.where(pivot == 0, 1, pivot)) * row
+    used |= is_pivot
+  return a
 
 
 def _permuted(a: Array, order: Array, axis: int) -> Array:
@@ -92,7 +95,7 @@ def smooth_det(a: Array) -> Array:
   """Equals det near `a`, and is made of operations that are differentiable there."""
   n = a.shape[-1]
   if n <= 3:
-    return _small_det(a)
+    return _polynomial(_eliminated(a, n - 2))
   rows, columns, singular = _pivots(lax.stop_gradient(a))
   a = _permuted(_permuted(a, rows, -2), columns, -1)
   # Eliminated in another order, a pivot of rounding size may come out as 0.
@@ -106,4 +109,4 @@ def smooth_det(a: Array) -> Array:
   # Scaling S first keeps det(A11) from overflowing where the answer does not.
   scale = lax.exp(log_size / 3).astype(a.dtype)[..., None, None]
   sign *= (_sign(rows) * _sign(columns)).astype(a.dtype)
-  return jnp.where(singular, 0, sign * _small_det(scale * schur))
+  return jnp.where(singular, 0, sign * _polynomial(scale * _eliminated(schur, 2)))

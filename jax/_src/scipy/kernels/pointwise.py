@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jax._src import api, core, dtypes, lax, traceback_util
@@ -27,8 +27,12 @@ traceback_util.register_exclusion(__file__)
 Formula = Callable[..., Array]
 
 
-def pointwise(f: Formula, *slopes: Formula | None) -> Formula:
-  """Gives `f` a derivative rule. `slopes[i](answer, *args)` is a known slope in argument i."""
+def pointwise(f: Formula, *slopes: Formula | Literal["chain rule"] | None) -> Formula:
+  """Gives `f` a derivative rule. `slopes[i](answer, *args)` is a known slope in argument i.
+
+  "chain rule" leaves that argument to JAX, for a slope that can overflow before its product
+  with a cotangent does.
+  """
   @custom_jvp
   def differentiable(*args: Array) -> Array:
     # Under vmap, a value that ignores an argument would lack the batch axis of its tangent.
@@ -37,14 +41,16 @@ def pointwise(f: Formula, *slopes: Formula | None) -> Formula:
       answer = where(False, lax.convert_element_type(arg, answer.dtype), answer)
     return answer
 
-  def slope(i: int, answer: Array, args: Sequence[Array]) -> Array:
+  def term(i: int, tangent: Array, answer: Array, args: Sequence[Array]) -> Array:
     known = slopes[i] if i < len(slopes) else None
-    return known(answer, *args) if known else derivative(f, i)(*args)
+    if isinstance(known, str):
+      return api.jvp(lambda x: f(*args[:i], x, *args[i + 1:]), (args[i],), (tangent,))[1]
+    return tangent * (known(answer, *args) if known else derivative(f, i)(*args))
 
   @functools.partial(differentiable.defjvp, symbolic_zeros=True)
   def rule(args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
     answer = differentiable(*args)
-    terms = [tangent * slope(i, answer, args) for i, tangent in enumerate(tangents)
+    terms = [term(i, tangent, answer, args) for i, tangent in enumerate(tangents)
              if not isinstance(tangent, SymbolicZero)]
     return answer, functools.reduce(lax.add, terms)
 

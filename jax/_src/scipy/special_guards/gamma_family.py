@@ -114,15 +114,19 @@ def guard_digamma(stock: Formula) -> Formula:
 
 def guard_betaln(stock: Formula) -> Formula:
   """If one argument is tiny, stock's slope in the other is a difference that cancels."""
-  def slope(i: int) -> Formula:
-    def at(_: Array, *args: Array) -> Array:
-      own, other = args[i], args[1 - i]
-      tiny = (other > 0) & (other < .01) & (other < own) & (own < np.inf)
-      accurate = derivative(stirling.log_beta, i)(*(where(tiny, arg, 2) for arg in args))
-      return where(tiny, accurate, derivative(stock, i)(*args))
-    return at
+  def betaln(a: Array, b: Array) -> Array:
+    small, large = jnp.minimum(a, b), jnp.maximum(a, b)
+    tiny = (small > 0) & (small < .01) & (large < 8)  # From 8 on, stock has another formula.
+    value = stock(*(where(tiny, lax.stop_gradient(arg), arg) for arg in (a, b)))
+    return value + _slopes_of_log_beta(where(tiny, a, 2), where(tiny, b, 2))
 
-  return in_place_of(stock, pointwise(stock, slope(0), slope(1)), strong=True)
+  return in_place_of(stock, betaln, strong=True)
+
+
+_slopes_of_log_beta = pointwise(
+    lambda a, b: lax.full_like(a, 0),
+    lambda _, a, b: derivative(stirling.log_beta, 0)(a, b),
+    lambda _, a, b: derivative(stirling.log_beta, 1)(a, b))
 
 
 def guard_beta(stock: Formula) -> Formula:

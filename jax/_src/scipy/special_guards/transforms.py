@@ -50,7 +50,7 @@ def _guard_box_cox(stock: Formula, log: Formula, shift: int) -> Formula:
     linear = (x + shift == 0) & (lmbda == 1)  # 0 ** 0
     return lax.exp((lmbda - 1) * log(where(linear, 1 - shift, x)))
 
-  formula = pointwise(lambda x, lmbda: _box_cox(log(x), lmbda), slope)
+  formula = pointwise(lambda x, lmbda: _box_cox(log(x), lmbda), slope, "chain rule")
   return in_place_of(stock, formula, on_complex=stock)
 
 

@@ -45,7 +45,10 @@ def _is_central(z: Array, df: Array) -> Array:
 
 def _logpdf(z: Array, df: Array) -> Array:
   normal, df = _split(df)
-  heavy = pointwise(_log_peak)(df) - (df + 1) / 2 * log1p_square(z * lax.rsqrt(df))
+  # Here the two slopes in df cancel, and leave nothing but their rounding.
+  flat = z * z + 1 < epsilon(df) * df
+  power, unit = (where(flat, lax.stop_gradient(v), v) for v in ((df + 1) / 2, lax.rsqrt(df)))
+  heavy = pointwise(_log_peak)(df) - power * log1p_square(z * unit)
   return where(normal, _NORMAL.logpdf(z), heavy)
 
 
