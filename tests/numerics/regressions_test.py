@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 from jax.scipy import special, stats
 
 from helpers import assert_close
@@ -87,6 +88,18 @@ def test_cotangent_brings_a_slope_back_into_range():
   log_boxcox = lambda lmbda: jnp.log(special.boxcox(1.2e21, lmbda))
   assert_close(jax.jit(jax.grad(log_boxcox))(1.77), np.log(1.2e21) - 1 / 1.77)
   assert_close(jax.jit(jax.grad(special.beta))(3e27, 3e-12), -1 / 3e27, atol=0)
+
+
+def test_cauchy_tail_is_linear_in_a_tiny_scale():
+  slope = jax.grad(stats.cauchy.logsf, 2)
+  assert_close(slope(-2e12, 0., 1e-10), -1 / (np.pi * 2e12), atol=0)
+  assert_close(jax.grad(slope, 2)(-2e12, 0., 1e-10), -1 / (np.pi * 2e12) ** 2, atol=0)
+
+
+def test_dirichlet_takes_a_point_that_sums_to_one_in_half_precision():
+  x, alpha = np.float16([.1, .2, .7]), np.float16([2, 3, 4])
+  want = scipy.stats.dirichlet.logpdf([.1, .2, .7], [2, 3, 4])
+  assert_close(np.float64(stats.dirichlet.logpdf(x, alpha)), want, rtol=1e-2)
 
 
 def test_curvature_of_xlogy_where_the_square_underflows():

@@ -12,23 +12,23 @@ from jax._src.fork.numerics.kernels.selection import where
 from jax._src.typing import Array
 
 
-def _outer(z: Array) -> Array:
-  """The mass beyond z, on its own side."""
+def _outer(z: Array, width: Array) -> Array:
+  """The mass beyond z / width, on its own side. Far out it is linear in the width."""
   size = where(z < 0, -z, z)
   far = size > 1
   # The slope of a plain 1 / size would underflow long before that of the logarithm.
   unit = 1 / lax.stop_gradient(where(far, size, 1))
-  angle = lax.lax.atan(where(far, unit, size) / where(far, size * unit, 1))
+  angle = lax.lax.atan(where(far, width * unit, size) / where(far, size * unit, width))
   return where(far, angle, math.pi / 2 - angle) / math.pi
 
 
-def _cdf(z: Array) -> Array:
-  outer = _outer(z)
+def _cdf(z: Array, width: Array) -> Array:
+  outer = _outer(z, width)
   return where(z < 0, outer, 1 - outer)
 
 
-def _logcdf(z: Array) -> Array:
-  outer = _outer(z)
+def _logcdf(z: Array, width: Array) -> Array:
+  outer = _outer(z, width)
   cdf = where(z < 0, outer, 1 - outer)
   # What 1 - outer has rounded away. Adding it costs far less than a log1p.
   return lax.log(cdf) + lax.stop_gradient(where(z < 0, 0, (1 - cdf) - outer))
@@ -36,4 +36,5 @@ def _logcdf(z: Array) -> Array:
 
 CAUCHY = symmetric(
     name="cauchy", logpdf=lambda z: -log1p_square(z) - math.log(math.pi),
-    logcdf=_logcdf, cdf=_cdf, ppf=from_lower_half(lambda p: -lax.cospi(p) / lax.sinpi(p)))
+    logcdf=_logcdf, cdf=_cdf, tails_take_width=True,
+    ppf=from_lower_half(lambda p: -lax.cospi(p) / lax.sinpi(p)))

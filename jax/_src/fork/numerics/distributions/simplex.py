@@ -47,7 +47,8 @@ class _Density(NamedTuple):
     return nan_where(undefined, result)
 
 
-def _dirichlet(x: Array, alpha: Array) -> _Density:
+def _dirichlet(x: Array, eps: Array, alpha: Array) -> _Density:
+  """`eps` is that of the dtype that the caller gave, which may be narrower than that of `x`."""
   if x.shape[0] != alpha.size:
     x = jnp.concatenate([x, 1 - x.sum(0, keepdims=True)])
   valid = ((alpha > 0) & (alpha < np.inf)).all()
@@ -62,7 +63,7 @@ def _dirichlet(x: Array, alpha: Array) -> _Density:
   excess = where(zero, 0, share).sum(0) - 1
   log_factor = (terms.sum(0) - gamma_logpdf(n, rate) + (alpha.size - 1) * lax.log(rate)
                 + rate * with_value(lax.full_like(excess, 0), excess))
-  inside = entry.all(0) & (jnp.abs(share.sum(0) - 1) < 1e-6)
+  inside = entry.all(0) & (jnp.abs(share.sum(0) - 1) < jnp.maximum(eps, 1e-6))
   return _Density(log_factor, where(zero, share, 0), where(zero, alpha - 1, 0), 0,
                   inside, valid & ~jnp.isnan(x).any(0))
 
@@ -102,7 +103,7 @@ def _from_gammas(log: bool, stock: Formula) -> Formula:
     x, alpha = promote_dtypes_inexact(x, alpha)
     if alpha.ndim != 1 or not x.ndim or x.shape[0] not in (alpha.size, alpha.size - 1):
       return stock(x, alpha)  # Raises.
-    return _evaluate(_dirichlet, log, x, alpha)
+    return _evaluate(_dirichlet, log, x, float(dtypes.finfo(x.dtype).eps), alpha)
 
   return density
 

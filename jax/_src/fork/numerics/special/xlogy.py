@@ -47,7 +47,9 @@ def _flat_at_zero(original: Formula, log: Formula, log_argument: Formula) -> For
 
     def in_y(t: Array) -> Array:
       # x / y alone could overflow, and then make a NaN of a zero cotangent.
-      size = jnp.clip(jnp.abs(lax.stop_gradient(x)), 1, largest(x) ** .75).astype(x.dtype)
+      top, bottom = map(jnp.abs, lax.stop_gradient((x, log_argument(y))))
+      size = top / jnp.maximum(bottom, largest(x) ** -.5)
+      size = where(size > 1, jnp.minimum(size, largest(x) ** .75), 1).astype(x.dtype)
       return (t * size) * _ratio(1, x * (1 / size), log_argument(y))
 
     return product(x, y), _total(tangents, lambda t: t * log(y), in_y)

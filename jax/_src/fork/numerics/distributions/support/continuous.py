@@ -8,6 +8,8 @@ import dataclasses
 import functools
 from typing import Any
 
+import numpy as np
+from jax._src import lax
 from jax._src.fork.numerics.distributions.support.distribution import Distribution
 from jax._src.fork.numerics.distributions.support.methods import Density, Method, Quantile, Tail
 from jax._src.fork.numerics.distributions.support.points import standardize
@@ -33,6 +35,8 @@ class Continuous(Distribution):
   upper_edge: Edge | None = None
   overflows: Formula | None = None  # Where the slope of logpdf may, long after pdf is 0.
   integrated: bool = False  # The tails hold loops, so their slopes are found in forward mode.
+  # The tails take z with no slope in the scale, and a width of 1 that has the scale's slopes.
+  tails_take_width: bool = False
 
   def extended(self, method: Method, *args: Array) -> Array:
     x, *shapes, loc, scale = args
@@ -46,7 +50,12 @@ class Continuous(Distribution):
     point = standardize(x - loc, scale, sides, defined)
     if isinstance(method, Density):
       return density(method, self.logpdf, self.overflows, domain, sides, point, scale)
-    return tail(method, self._tail_formula(method), domain, sides, point)
+    formula = self._tail_formula(method)
+    if self.tails_take_width:
+      unit = where(scale < np.inf, scale, 1)
+      formula = functools.partial(formula, width=unit / lax.stop_gradient(unit))
+      point = point._replace(stretch=lax.full_like(unit, 1))
+    return tail(method, formula, domain, sides, point)
 
   def needs_rule(self, method: Method) -> bool:
     # Forward mode is the faster past an edge's expansion, and stock has a rule there too.
@@ -69,7 +78,7 @@ def symmetric(*, logcdf: Formula, ppf: Formula, cdf: Formula | None = None,
 
 
 def mirrored(f: Formula) -> Formula:
-  return lambda z, *shapes: f(-z, *shapes)
+  return lambda z, *shapes, **width: f(-z, *shapes, **width)
 
 
 def negated(f: Formula) -> Formula:
