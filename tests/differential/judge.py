@@ -139,7 +139,7 @@ def _is_rounding_of_a_zero(program, index, stock, fork, truth):
 
 
 def _mask_hides_overflow(program, index):
-  """A mask multiplies a derivative by 0. If that is too large for the dtype, only luck avoids a NaN."""
+  """A mask multiplies a derivative by 0. If that is out of range, only luck avoids a NaN."""
   if program.mask is None:
     return False
   try:
