@@ -87,7 +87,7 @@ def _mentions(source: bytes) -> Iterator[str]:
 @functools.cache
 def _aliases(source: bytes) -> dict[str, str]:
   """The dotted name behind each name that is imported, also inside a function."""
-  aliases = {}
+  aliases: dict[str, str] = {}
   for node in ast.walk(ast.parse(source)):
     if isinstance(node, ast.ImportFrom):
       aliases |= {name.asname or name.name: f"{node.module}.{name.name}" for name in node.names}
