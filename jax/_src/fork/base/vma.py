@@ -36,6 +36,12 @@ def of_tree(tree: Any) -> Axes:
   return union(map(of, tree_util.tree_leaves(tree)))
 
 
+def named_in(effects: core.Effects) -> Axes:
+  """The axes of the collectives that have these effects."""
+  names = [effect.name for effect in effects if isinstance(effect, core.NamedAxisEffect)]
+  return union(frozenset(name if isinstance(name, tuple) else [name]) for name in names)
+
+
 def ordered(axes: Axes) -> tuple[Hashable, ...]:
   return tuple(sorted(axes, key=str))
 

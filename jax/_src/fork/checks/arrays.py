@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from jax._src import ad_util, core, dtypes, effects, flattree, literals, pjit, util
-from jax._src.fork.base import vma
+from jax._src import ad_util, core, dtypes, effects, literals, pjit, util
+from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.checks import tracing
-from jax._src.fork.varying import analysis
 from jax._src.interpreters import batching, mlir
-from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.typing import Array
 
@@ -105,16 +103,16 @@ def replicated(x: Any, axis: int | None = None) -> Any:
 
 def sends_along(eqn: core.JaxprEqn) -> vma.Axes:
   """The named axes of a collective. Some, such as ppermute, have no effect that tells them."""
-  if eqn.primitive.name == "axis_index" or any(core.jaxprs_in_params(eqn.params)):
+  if eqn.primitive.name == "axis_index" or structure.jaxprs_in(eqn.params):
     return vma.NO_AXES
   names = eqn.params.get("axis_name", ())
-  return analysis.named_axes(eqn.effects).union(names if isinstance(names, tuple) else [names])
+  return vma.named_in(eqn.effects).union(names if isinstance(names, tuple) else [names])
 
 
 @util.weakref_lru_cache
 def collective_axes(jaxpr: core.Jaxpr) -> vma.Axes:
   """Those of all collectives in `jaxpr`, and so also of any shard_map in it."""
-  return vma.union([*map(sends_along, jaxpr.eqns), *map(collective_axes, core.subjaxprs(jaxpr))])
+  return vma.union(map(sends_along, jaxprs.equations(jaxpr)))
 
 
 def on_any_device(flag: Array, jaxpr: core.Jaxpr) -> Array:
@@ -133,22 +131,8 @@ def is_print(effect: effects.Effect) -> bool:
   return isinstance(effect, (debugging.DebugEffect, debugging.OrderedDebugEffect))
 
 
-def is_repeatable(jaxpr: core.Jaxpr) -> bool:
+def can_run_twice(jaxpr: core.Jaxpr) -> bool:
   """Whether to run `jaxpr` once more, or once less, changes nothing but what it prints."""
   harmless = (effects.ErrorEffect, core.NamedAxisEffect, core.InternalMutableArrayEffect,
               lax.NoDCEEffect)
   return all(isinstance(effect, harmless) or is_print(effect) for effect in jaxpr.effects)
-
-
-@util.weakref_lru_cache
-def has_equation(jaxpr: core.Jaxpr, test: Callable[[core.JaxprEqn], bool]) -> bool:
-  return any(test(eqn) or any(has_equation(inner, test)
-                              for inner in core.jaxprs_in_params(eqn.params))
-             for eqn in jaxpr.eqns)
-
-
-def trace_like(jaxpr: core.Jaxpr, f: Callable[..., Any],
-               avals: Sequence[Any] | None = None) -> core.Jaxpr:
-  """Traces `f` under the name of `jaxpr`, and by default on its input types."""
-  types = flattree.flatten((tuple(jaxpr.in_avals if avals is None else avals), {}))
-  return pe.trace_to_jaxpr_nocache(f, types, jaxpr.debug_info.with_unknown_names())[0]

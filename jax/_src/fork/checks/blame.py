@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax._src import checkify, core, dtypes, util
+from jax._src.fork.base import structure
+from jax._src.fork.checks import safe
 
 # Their domains have an edge, which an error in the last place can cross.
 _EDGES = frozenset("""acos acosh acospi asin asinpi atanh cholesky erf_inv igamma igammac log
@@ -39,12 +41,10 @@ def for_nan_in(jaxpr: core.Jaxpr, atom: core.Atom | None) -> UnplacedNaNError:
 @util.weakref_lru_cache
 def _suspects(jaxpr: core.Jaxpr) -> dict[core.Var, _Suspect]:
   """For each inexact variable, the nearest of the weightiest operations that lead to it."""
-  from jax._src.fork.checks import safe  # It imports the interpreter.
-
   found: dict[core.Var, _Suspect] = {}
   for eqn in jaxpr.eqns:
     name, caller = eqn.primitive.name, eqn.source_info.traceback
-    bodies = list(core.jaxprs_in_params(eqn.params))
+    bodies = structure.jaxprs_in(eqn.params)
     weight = 2 if name in _EDGES else int(not bodies and name not in safe.REASONS)
     inner = [each._replace(traceback=each.traceback + caller) if each.traceback and caller else each
              for body in bodies for each in _among(_suspects(body), body.outvars)]

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import core
+from jax._src.fork.base import structure
 from jax._src.fork.checks import arrays
 from jax._src.fork.checks.nan_flow import MASKS, Facts, Flow, common
 from jax._src.lax import lax
@@ -27,7 +28,7 @@ def pass_on(flow: Flow, eqn: core.JaxprEqn, operands: Sequence[Any], outs: Seque
     # Any argument may be a mask. To follow those through all arithmetic would test everything.
     if not inherited or (len(variables) > 1 and Facts.OWN_MASK not in inherited):
       return
-    if _mixes(eqn, operands) or any(core.jaxprs_in_params(eqn.params)):  # A call knows better.
+    if _mixes(eqn, operands) or structure.jaxprs_in(eqn.params):  # A call knows better.
       return
   for y in outs:
     if arrays.is_kind(y, np.number):

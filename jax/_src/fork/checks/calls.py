@@ -8,21 +8,18 @@ from typing import Any
 
 from jax._src import (
   ad_checkpoint,
-  callback,
   checkify,
   core,
-  custom_batching,
   custom_derivatives,
-  ffi,
+  custom_partitioning,
   pjit,
   sharding_impls,
-  xla_metadata,
 )
-from jax._src.export import _export
-from jax._src.fork.base import structure
+from jax._src.fork.base import jaxprs, structure
+from jax._src.fork.base.hooks import Function
 from jax._src.fork.checks import arrays, errors, interpreter, nans, quiet_library, replay, tracing
+from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Context, Mode, Result
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
 from jax._src.state import discharge
@@ -74,44 +71,48 @@ def _remat_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands
 checkify.error_checks[ad_checkpoint.remat_p] = _remat_rule
 
 
-def _inline_rule(name: str, ctx: Context, error: checkify.Error, enabled: Enabled, /,
-                 *operands: Any, **params: Any) -> Result:
-  return interpreter.inline(ctx, error, enabled, params[name], operands)
+def _inline_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                 **params: Any) -> Result:
+  jaxpr, = structure.jaxprs_in(params)
+  return interpreter.inline(ctx, error, enabled, jaxpr, operands)
 
 for _primitive in (pe.eval_jaxpr_p, custom_derivatives.remat_opt_p):
-  checkify.error_checks[_primitive] = functools.partial(
-      _inline_rule, structure.PARAMETERS[_primitive.name])
+  checkify.error_checks[_primitive] = _inline_rule
+
+
+def _traced_as(implementation: Function, operands: Sequence[Any],
+               params: dict[str, Any]) -> core.Jaxpr:
+  """What a primitive with one jaxpr does, in ordinary operations."""
+  jaxpr, = structure.jaxprs_in(params)
+  return jaxprs.trace_like(jaxpr, functools.partial(implementation, **params),
+                           list(map(core.typeof, operands)))
 
 
 def _run_state_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
                     **params: Any) -> Result:
-  run = functools.partial(discharge.run_state_p.impl, **params)
-  jaxpr = arrays.trace_like(params["jaxpr"], run, list(map(core.typeof, operands)))
+  jaxpr = _traced_as(discharge.run_state_p.impl, operands, params)
   return interpreter.inline(ctx, error, enabled, jaxpr, operands)
 
 checkify.error_checks[discharge.run_state_p] = _run_state_rule
 
 
-def _beside_rule(primitive: core.Primitive, name: str, ctx: Context, error: checkify.Error,
-                 enabled: Enabled, /, *operands: Any, **params: Any) -> Result:
-  """For a call that means more than its jaxpr `name`, and has no room for an error.
+def _call_rule(primitive: core.Primitive, call: structure.Call, ctx: Context,
+               error: checkify.Error, enabled: Enabled, /, *operands: Any, **params: Any) -> Result:
+  """A call may mean more than its jaxpr, and have no room for an error.
 
-  It stays as it is, and a copy is checked beside it. XLA merges most of the two.
+  So it stays as it is, and a copy is checked beside it. XLA merges most of the two.
   """
-  jaxpr = params[name]
-  if not arrays.is_repeatable(jaxpr):
-    return interpreter.inline(ctx, error, enabled, jaxpr, operands)
-  copy = interpreter.checked(jaxpr, ctx.mode | Mode.REPEAT, enabled)
+  inputs = call.inputs(operands)
+  if not arrays.can_run_twice(call.jaxpr):
+    return interpreter.inline(ctx, error, enabled, call.jaxpr, inputs)
+  copy = interpreter.checked(call.jaxpr, ctx.mode | Mode.REPEAT, enabled)
   if copy.num_leaves:
-    inner, _ = copy(*map(lax.stop_gradient, operands))
+    inner, _ = copy(*map(lax.stop_gradient, inputs))
     error = errors.absorb(ctx, error, inner, checkify.get_traceback())
-  params[name] = interpreter.without_checks(jaxpr)
+  params |= call.with_jaxprs(interpreter.without_checks(call.jaxpr))
   return error, primitive.bind(*operands, **primitive.get_bind_params(params))
 
-for _primitive in (custom_batching.custom_vmap_p, lax.composite_p, custom_derivatives.linear_call_p,
-                   xla_metadata.xla_metadata_call_p):
-  checkify.error_checks[_primitive] = functools.partial(
-      _beside_rule, _primitive, structure.PARAMETERS[_primitive.name])
+interpreter.default_rules[structure.Call] = _call_rule
 
 
 def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
@@ -119,8 +120,7 @@ def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operand
   """Pallas's interpreter pads blocks with NaN, so only a kernel's own checks are read."""
   from jax._src.pallas import hlo_interpreter
 
-  run = functools.partial(hlo_interpreter.pallas_call_hlo_interpret, **params)
-  jaxpr = arrays.trace_like(params["jaxpr"], run, list(map(core.typeof, operands)))
+  jaxpr = _traced_as(hlo_interpreter.pallas_call_hlo_interpret, operands, params)
   # Not `inline`, which would take the results for checked.
   inner, outs, _ = interpreter.evaluate(ctx.mode, checkify.user_checks.intersection(enabled), jaxpr,
                                         operands)
@@ -128,20 +128,25 @@ def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operand
   return nans.check(ctx, error, enabled, "pallas_call", outs, unless_in=operands), outs
 
 
-def unknown_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled,
-                 /, *operands: Any, **params: Any) -> Result:
-  """The rule of a primitive that has none: a user's own, a kernel, a callback."""
+def _opaque_rule(primitive: core.Primitive, shape: structure.Shape | None, ctx: Context,
+                 error: checkify.Error, enabled: Enabled, /, *operands: Any,
+                 **params: Any) -> Result:
+  """For a user's own primitive, a kernel or a callback. Only a `check` inside it is read."""
   if primitive.call_primitive and "call_jaxpr" in params:
     return checkify.default_checkify_rule(primitive, ctx, error, enabled, *operands, **params)
-  if tracing.is_interpreted_kernel(primitive, params) and tracing.has_user_checks(params["jaxpr"]):
+  if tracing.is_interpreted_kernel(primitive, params) and any(
+      map(tracing.has_user_checks, structure.jaxprs_in(params))):
     return _kernel_rule(ctx, error, enabled, *operands, **params)
-  for name, value in params.items():
+  for key, value in params.items():
     if (isinstance(value, core.Jaxpr) and tracing.has_user_checks(value)
         and len(value.invars) == len(operands)
         and all(map(core.typecompat, value.in_avals, map(core.typeof, operands)))):
-      return _beside_rule(primitive, name, ctx, error, enabled, *operands, **params)
-  return nans.opaque_rule(primitive, ctx, error, enabled, *operands, **params)
+      return _call_rule(primitive, structure.call(key)(params), ctx, error, enabled, *operands,
+                        **params)
+  return nans.check_results(primitive, ctx, error, enabled, *operands, **params)
 
-for _primitive in (callback.pure_callback_p, callback.io_callback_p, ffi.ffi_call_p,
-                   _export.call_exported_p):
-  checkify.error_checks[_primitive] = functools.partial(unknown_rule, _primitive)
+interpreter.default_rules[structure.Opaque] = _opaque_rule
+
+# What runs on a mesh is the partitioned function, which is not its jaxpr.
+checkify.error_checks[custom_partitioning.custom_partitioning_p] = functools.partial(
+    _opaque_rule, custom_partitioning.custom_partitioning_p, None)

@@ -14,19 +14,20 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core, flattree, tree_util, util
-from jax._src.fork.base import vma
+from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.checks import arrays, devices, errors, interpreter, nan_flow
+from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Context, Result
 from jax._src.lax import lax
 from jax._src.lax.control_flow import conditionals, loops
 
 
-def _cond_rule(ctx: Context, error: checkify.Error, enabled: Enabled, index: Any, *operands: Any,
-               branches: Sequence[core.Jaxpr], **params: Any) -> Result:
-  if interpreter.has_nothing_to_check(enabled, *branches):
-    return error, conditionals.cond_p.bind(index, *operands, branches=branches, **params)
-  checked = [interpreter.checked_call(ctx, enabled, branch, operands) for branch in branches]
+def _branches_rule(primitive: core.Primitive, shape: structure.Branches, ctx: Context,
+                   error: checkify.Error, enabled: Enabled, index: Any, /, *operands: Any,
+                   **params: Any) -> Result:
+  if interpreter.has_nothing_to_check(enabled, *shape.jaxprs):
+    return error, jaxprs.bind(primitive, params, index, *operands)
+  checked = [interpreter.checked_call(ctx, enabled, branch, operands) for branch in shape.jaxprs]
   # The branches share slots, and each gets its own range of codes.
   offsets = np.cumsum([0, *(errors.count_codes(each.error_type) for each in checked)]).tolist()
   type_ = errors.common_type([each.error_type for each in checked], vma.of(index))._replace(
@@ -38,14 +39,14 @@ def _cond_rule(ctx: Context, error: checkify.Error, enabled: Enabled, index: Any
     codes = {effect: lax.add(code, np.int32(offset)) for effect, code in inner._code.items()}
     return [*outs, *errors.leaves_as(type_, inner._replace(_code=codes))]
 
-  new_branches = tuple(arrays.trace_like(each.jaxpr, functools.partial(run, each, offset))
+  new_branches = tuple(jaxprs.trace_like(each.jaxpr, functools.partial(run, each, offset))
                        for each, offset in zip(checked, offsets))
   summaries = [each.summary for each in checked]
   summary = nan_flow.Summary(
       tuple(functools.reduce(operator.and_, each) for each in zip(*(s.fates for s in summaries))),
       tuple(map(nan_flow.common, zip(*(s.facts for s in summaries)))),
       functools.reduce(operator.or_, (s.untested for s in summaries)))
-  results = conditionals.cond_p.bind(index, *operands, branches=new_branches, **params)
+  results = jaxprs.bind(primitive, params, index, *operands, **shape.with_jaxprs(*new_branches))
 
   def was_computed(position: int) -> Any:
     return arrays.either(lax.eq(index, arrays.scalar(index, i)) for i, each in enumerate(summaries)
@@ -54,7 +55,21 @@ def _cond_rule(ctx: Context, error: checkify.Error, enabled: Enabled, index: Any
   return interpreter.Checked(new_branches[0], type_, summary).finish(
       ctx, error, operands, results, was_computed=was_computed)
 
-checkify.error_checks[conditionals.cond_p] = _cond_rule
+interpreter.default_rules[structure.Branches] = _branches_rule
+
+
+def _loop_rule(primitive: core.Primitive, loop: structure.Loop, ctx: Context,
+               error: checkify.Error, enabled: Enabled, /, *operands: Any, **params: Any) -> Result:
+  """Any loop becomes a scan or a while_loop, whose carry has room for the error."""
+  if interpreter.has_nothing_to_check(enabled, *loop.jaxprs):
+    return error, jaxprs.bind(primitive, params, *operands)
+  return (_as_while if loop.test else _as_scan)(loop, ctx, error, enabled, operands)
+
+interpreter.default_rules[structure.Loop] = _loop_rule
+
+# A primitive's own rule comes before the default for its shape, so stock's must go.
+for _primitive in (conditionals.cond_p, loops.scan_p, loops.while_p):
+  del checkify.error_checks[_primitive]
 
 
 def _checked_step(ctx: Context, enabled: Enabled, step: core.Jaxpr, operands: Sequence[Any],
@@ -88,13 +103,11 @@ def _after_step(ctx: Context, type_: checkify.Error, earlier: Sequence[Any],
   return (errors.first_of_each if ctx.screening else errors.first_of)(type_, earlier, later)
 
 
-def _scan_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
-               jaxpr: core.Jaxpr, ft_in: Any, ft_out: Any, **params: Any) -> Result:
-  length = params["length"]
-  if interpreter.has_nothing_to_check(enabled, jaxpr):
-    return error, loops.scan_p.bind(*operands, jaxpr=jaxpr, ft_in=ft_in, ft_out=ft_out, **params)
-  consts_tree, carry_tree, xs_tree = ft_in.unpack()
-  start, stop = len(consts_tree), len(consts_tree) + len(carry_tree)
+def _as_scan(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled: Enabled,
+             operands: Sequence[Any]) -> Result:
+  jaxpr, length = loop.body, loop.length
+  _, consts, carry, xs = loop.split(operands)
+  start, stop = len(consts), len(consts) + len(carry)
   checked = _checked_step(ctx, enabled, jaxpr, operands, range(start, stop))
   type_ = _loop_type(ctx, checked, vma.NO_AXES)
   avals = tree_util.tree_leaves(type_)
@@ -104,17 +117,19 @@ def _scan_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands:
     inner, outs = checked(*consts, *rest)
     return [*_after_step(ctx, type_, earlier, inner), *outs]
 
-  new_carry_tree = flattree.nones(len(avals)), carry_tree
+  groups = lambda *sizes: flattree.pack(tuple(map(flattree.nones, sizes)))
+  num_carry = len(avals) + len(carry)
   results = loops.scan_p.bind(
-      *operands[:start], *errors.leaves_as(type_, checkify.init_error), *operands[start:],
-      jaxpr=arrays.trace_like(jaxpr, step, [*jaxpr.in_avals[:start], *avals,
+      *consts, *errors.leaves_as(type_, checkify.init_error), *carry, *xs,
+      jaxpr=jaxprs.trace_like(jaxpr, step, [*jaxpr.in_avals[:start], *avals,
                                             *jaxpr.in_avals[start:]]),
-      ft_in=flattree.pack((consts_tree, new_carry_tree, xs_tree)),
-      ft_out=flattree.pack((new_carry_tree, ft_out.unpack()[1])), **params)
+      ft_in=groups(len(consts), num_carry, len(xs)),
+      ft_out=groups(num_carry, len(jaxpr.outvars) - len(carry)),
+      length=length, reverse=loop.reverse, unroll=loop.unroll)
   leaves, outs = util.split_list(results, [len(avals)])
 
   # A NaN that only reaches a carry may be gone one step later.
-  lasting = ~sum(map(nan_flow.output_bit, range(stop - start)))
+  lasting = ~sum(map(nan_flow.output_bit, range(len(carry))))
   if not (core.is_constant_dim(length) and length > 0):
     lasting = 0
   summary = dataclasses.replace(checked.summary,
@@ -123,22 +138,18 @@ def _scan_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands:
       ctx, error, operands, [*outs, *leaves],
       was_computed=lambda _: lax.asarray(core.dimension_as_value(length)) > 0)
 
-checkify.error_checks[loops.scan_p] = _scan_rule
-
 
 @util.weakref_lru_cache
 def _body_then_test(body: core.Jaxpr, test: core.Jaxpr, num_test_consts: int) -> core.Jaxpr:
   def step(*args: Any) -> list[Any]:
     carry = core.jaxpr_as_fun(body)(*args[num_test_consts:])
     return [*carry, *core.jaxpr_as_fun(test)(*args[:num_test_consts], *carry)]
-  return arrays.trace_like(body, step, [*test.in_avals[:num_test_consts], *body.in_avals])
+  return jaxprs.trace_like(body, step, [*test.in_avals[:num_test_consts], *body.in_avals])
 
 
-def _while_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
-                **params: Any) -> Result:
-  test, body = params["cond_jaxpr"], params["body_jaxpr"]
-  if interpreter.has_nothing_to_check(enabled, test, body):
-    return error, loops.while_p.bind(*operands, **params)
+def _as_while(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled: Enabled,
+              operands: Sequence[Any]) -> Result:
+  body, test = loop.jaxprs
   if test.out_avals[0].shape:
     raise ValueError(
         "checkify cannot tell which lanes of this batched while_loop are idle, because it was "
@@ -146,11 +157,10 @@ def _while_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands
         "and not a jaxpr made from it, or use vmap-of-checkify-of-while.")
 
   # A test cannot return an error, so it moves to the end of the body and its result is carried.
-  num_test_consts = params["cond_nconsts"]
-  consts, carry = util.split_list(operands, [num_test_consts + params["body_nconsts"]])
-  error, (proceed,) = interpreter.inline(ctx, error, enabled, test,
-                                         [*consts[:num_test_consts], *carry])
-  step = _body_then_test(body, test, num_test_consts)
+  test_consts, body_consts, carry, _ = loop.split(operands)
+  consts = test_consts + body_consts
+  error, (proceed,) = interpreter.inline(ctx, error, enabled, test, test_consts + carry)
+  step = _body_then_test(body, test, len(test_consts))
   checked = _checked_step(ctx, enabled, step, operands, range(len(consts), len(operands)))
   axes = vma.of_type(test.out_avals[0])
   type_ = _loop_type(ctx, checked, axes)
@@ -161,12 +171,12 @@ def _while_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands
     earlier = args[len(operands) + 1:]
     return [*outs, *_after_step(ctx, type_, earlier, inner)]
 
-  state[:len(carry)] = body.in_avals[params["body_nconsts"]:]
+  state[:len(carry)] = body.in_avals[len(body_consts):]
   results = loops.while_p.bind(
       *operands, vma.vary(proceed, axes), *errors.leaves_as(type_, checkify.init_error),
-      cond_nconsts=0, cond_jaxpr=arrays.trace_like(test, lambda *args: [args[len(carry)]], state),
+      cond_nconsts=0, cond_jaxpr=jaxprs.trace_like(test, lambda *args: [args[len(carry)]], state),
       body_nconsts=len(consts),
-      body_jaxpr=arrays.trace_like(body, new_body, [*step.in_avals[:len(consts)], *state]))
+      body_jaxpr=jaxprs.trace_like(body, new_body, [*step.in_avals[:len(consts)], *state]))
 
   # A carry's NaN is tested if a step runs, and is in the result if none does.
   fates = [0] * len(consts) + [nan_flow.output_bit(i) if fate & nan_flow.TESTED else 0
@@ -175,5 +185,3 @@ def _while_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands
   error, outs = interpreter.Checked(step, type_, summary).finish(
       ctx, error, operands, results, was_computed=lambda _: proceed)
   return error, outs[:-1]
-
-checkify.error_checks[loops.while_p] = _while_rule

@@ -26,9 +26,10 @@ from jax._src import (
   tree_util,
   util,
 )
+from jax._src.fork.base import jaxprs, structure
 from jax._src.fork.checks import arrays, calls, errors, interpreter, nans, tracing
+from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Context, Mode, Result
 from jax._src.interpreters import ad
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
@@ -37,7 +38,7 @@ from jax._src.lax.control_flow import solves
 Flat = Callable[..., Sequence[Any]]
 
 
-class _Call:
+class _Body:
   """A checked body, and what its derivative rule needs of it."""
 
   def __init__(self, ctx: Context, enabled: Enabled, body: core.Jaxpr, operands: Sequence[Any]):
@@ -54,7 +55,7 @@ class _Call:
 
   def error_leaves(self, args: Sequence[Any]) -> list[Any]:
     error = checkify.init_error
-    if self.checked.num_leaves and arrays.is_repeatable(self.body):
+    if self.checked.num_leaves and arrays.can_run_twice(self.body):
       error, _ = self._repeat()(*map(lax.stop_gradient, args))
     return errors.leaves_as(self.checked.error_type, error)
 
@@ -69,7 +70,7 @@ class _Call:
       layout[:] = tree, [_is_zero(x) for x in leaves], [x for x in leaves if _is_zero(x)]
       return [x for x in leaves if not _is_zero(x)]
 
-    jaxpr, consts = pe.separate_consts(arrays.trace_like(self.body, nonzeros, ()))
+    jaxpr, consts = pe.separate_consts(jaxprs.trace_like(self.body, nonzeros, ()))
     _, outs, _ = interpreter.evaluate(Mode.EXACT, frozenset(), jaxpr, consts)
     tree, is_zero, zeros = layout
     return tree.unflatten(util.merge_lists(is_zero, outs, zeros))
@@ -79,7 +80,7 @@ def _is_zero(x: Any) -> bool:
   return isinstance(x, (ad_util.Zero, ad_util.SymbolicZero))
 
 
-def _with_derivative_of(original: Flat, call: _Call, ctx: Context,
+def _with_derivative_of(original: Flat, call: _Body, ctx: Context,
                         error: checkify.Error, operands: Sequence[Any]) -> Result:
   """Runs the checked body, and differentiates as `original` does."""
   checked = call.checked
@@ -104,39 +105,35 @@ def _with_derivative_of(original: Flat, call: _Call, ctx: Context,
   return checked.finish(ctx, error, operands, results)
 
 
-def _wrapped(f: Flat, call: _Call) -> linear_util.WrappedFun:
+def _wrapped(f: Flat, call: _Body) -> linear_util.WrappedFun:
   return linear_util.wrap_init(f, debug_info=call.body.debug_info.with_unknown_names())
 
 
-def _binder(primitive: core.Primitive, params: dict[str, Any]) -> Flat:
-  return lambda *args: primitive.bind(*args, **primitive.get_bind_params(params))
-
-
-def _custom_jvp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
-                     **params: Any) -> Result:
-  call = _Call(ctx, enabled, params["call_jaxpr"], operands)
-  original = _binder(custom_derivatives.custom_jvp_call_p, params)
-  return _with_derivative_of(original, call, ctx, error, operands)
-
-checkify.error_checks[custom_derivatives.custom_jvp_call_p] = _custom_jvp_rule
-
-
-def _linear_solve_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
-                       const_lengths: Any, jaxprs: Any) -> Result:
-  original = _binder(solves.linear_solve_p, {"const_lengths": const_lengths, "jaxprs": jaxprs})
-  call = _Call(ctx, enabled, _solve_of_all_operands(jaxprs.solve, const_lengths, tuple(
-      map(core.typeof, operands))), operands)
-  return _with_derivative_of(original, call, ctx, error, operands)
-
-checkify.error_checks[solves.linear_solve_p] = _linear_solve_rule
+def _body_of(primitive: core.Primitive, params: dict[str, Any],
+             operands: Sequence[Any]) -> core.Jaxpr:
+  """The jaxpr of a call, as one that takes all the operands."""
+  call = structure.of(primitive, params)
+  assert isinstance(call, structure.Call)
+  used = tuple(call.inputs(range(len(operands))))
+  if len(used) == len(operands):
+    return call.jaxpr
+  return _ignoring_the_rest(call.jaxpr, used, tuple(map(core.typeof, operands)))
 
 
 @util.weakref_lru_cache
-def _solve_of_all_operands(solve: core.Jaxpr, const_lengths: Any, avals: Any) -> core.Jaxpr:
-  def run(*args: Any) -> list[Any]:
-    consts, b = solves._split_linear_solve_args(args, const_lengths)
-    return core.jaxpr_as_fun(solve)(*consts.solve, *b)
-  return arrays.trace_like(solve, run, avals)
+def _ignoring_the_rest(jaxpr: core.Jaxpr, used: Sequence[int], avals: Sequence[Any]) -> core.Jaxpr:
+  run = lambda *args: core.jaxpr_as_fun(jaxpr)(*(args[i] for i in used))
+  return jaxprs.trace_like(jaxpr, run, avals)
+
+
+def _own_jvp_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled,
+                  /, *operands: Any, **params: Any) -> Result:
+  call = _Body(ctx, enabled, _body_of(primitive, params, operands), operands)
+  original = functools.partial(jaxprs.bind, primitive, params)
+  return _with_derivative_of(original, call, ctx, error, operands)
+
+for _primitive in (custom_derivatives.custom_jvp_call_p, solves.linear_solve_p):
+  checkify.error_checks[_primitive] = functools.partial(_own_jvp_rule, _primitive)
 
 
 def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
@@ -150,7 +147,7 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
   if not _prim.effects and (
       tracing.level(enabled) == tracing.Checks.USER or type(_prim).expand is hijax.HiPrim.expand
       or any(aval.is_high for aval in (*_prim.in_avals_flat, *_prim.out_avals_flat))):
-    return nans.opaque_rule(primitive, ctx, error, enabled, *operands, _prim=_prim)
+    return nans.check_results(primitive, ctx, error, enabled, *operands, _prim=_prim)
 
   def expand(*args: Any) -> list[Any]:
     return primitive.to_lojax(*args, _prim=_prim)
@@ -159,8 +156,8 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
     body, _ = pe.trace_to_jaxpr_nocache(
         expand, flattree.flatten((tuple(map(core.typeof, operands)), {})),
         api_util.debug_info("checkify", _prim.expand, (), {}).with_unknown_names())
-  return _with_derivative_of(_binder(primitive, {"_prim": _prim}),
-                             _Call(ctx, enabled, body, operands), ctx, error, operands)
+  return _with_derivative_of(functools.partial(primitive.bind, _prim=_prim),
+                             _Body(ctx, enabled, body, operands), ctx, error, operands)
 
 checkify.error_checks[hijax.call_hi_primitive_p] = _hi_primitive_rule
 
@@ -168,7 +165,7 @@ checkify.error_checks[hijax.call_hi_primitive_p] = _hi_primitive_rule
 class _Backward:
   """A backward rule that ignores the cotangents of the call's error."""
 
-  def __init__(self, call: _Call, bwd: linear_util.WrappedFun):
+  def __init__(self, call: _Body, bwd: linear_util.WrappedFun):
     self.call, self.bwd, self.kept = call, bwd, slice(-call.checked.num_leaves or None)
 
   def __call__(self, *args: Any) -> Any:
@@ -181,7 +178,7 @@ class _AccumulatingBackward(_Backward, ad.CustomBwdWithAccums):
     return rule.call_with_accums(res, cts_out[self.kept], accums)
 
 
-def _backward(call: _Call, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:
+def _backward(call: _Body, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:
   accumulates = not bwd.transforms and isinstance(bwd.f, ad.CustomBwdWithAccums)
   kind = _AccumulatingBackward if accumulates else _Backward
   return linear_util.wrap_init(kind(call, bwd), debug_info=bwd.debug_info)
@@ -191,7 +188,7 @@ def _custom_vjp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *ope
                      **params: Any) -> Result:
   # This stays a custom_vjp, because the jvp of one cannot be batched.
   primitive = custom_derivatives.custom_vjp_call_p
-  call = _Call(ctx, enabled, params["call_jaxpr"], operands)
+  call = _Body(ctx, enabled, _body_of(primitive, params, operands), operands)
   checked, params = call.checked, primitive.get_bind_params(params)
   if call.changes_nothing:
     return checked.finish(ctx, error, operands, primitive.bind(*operands, **params))

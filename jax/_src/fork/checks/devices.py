@@ -3,20 +3,18 @@
   lax.psum(jnp.log(x), "i")  # Every device has a NaN after the sum, but one made it.
 
 Each device notes in its own error whether a collective brought it a NaN, so nothing more
-is sent. They are compared when the error is read. The lanes of a named vmap count as devices.
+is sent. `reading` compares them. The lanes of a named vmap count as devices.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, checkify, core
-from jax._src.fork.checks import arrays, blame, errors
+from jax._src import checkify, core
+from jax._src.fork.checks import arrays, errors
 from jax._src.lax import lax
-
-Index = tuple[int, ...]
 
 
 def are_several() -> bool:
@@ -48,34 +46,3 @@ def after_shard_map(error: checkify.Error, stacked: checkify.Error) -> checkify.
   at_fault = arrays.any_of(lax.bitwise_and(errors.has_failed(stacked), lax.bitwise_not(received)))
   return _note_received(error, error,
                         lax.bitwise_and(arrays.any_of(received), lax.bitwise_not(at_fault)))
-
-
-def in_program_order(error: checkify.Error, failures: Mapping[Index, checkify.JaxException]
-                     ) -> dict[Index, checkify.JaxException]:
-  """Sorts the `failures` of a stacked `error`, and drops NaNs that echo an earlier one."""
-  notes = {effect.error_type.level: api.device_get(payload)
-           for effect, payload in error._payload.items() if errors.is_note(effect)}
-  received = notes.pop(0, None)
-  preds, codes = api.device_get((error._pred, error._code))
-
-  def rank(at: Index) -> tuple[list[int], bool]:
-    code = min(int(codes[effect][at]) for effect, failed in preds.items() if failed[at])
-    time = []
-    for _, (steps, code_in_step) in sorted(notes.items(), reverse=True):
-      if steps[at]:
-        time += [code - int(code_in_step[at]), int(steps[at])]  # Which loop, and which step.
-    # A screening takes no notes, so any NaN that it alone saw may have been received.
-    return [*time, code], (isinstance(failures[at], blame.UnplacedNaNError)
-                           or bool(received and received[0][at]))
-
-  ranks = {at: rank(at) for at in failures}
-  first = min(ranks.values())
-  return {at: failures[at] for at in sorted(ranks, key=ranks.__getitem__)
-          if ranks[at] == first or not (ranks[at][1] and _is_nan(failures[at]))}
-
-
-def _is_nan(failure: checkify.JaxException) -> bool:
-  if isinstance(failure, errors.DeviceErrors):
-    lanes: Any = errors._indexable(failure.errors)._get_batched_exception()
-    return all(map(_is_nan, lanes.error_mapping.values()))
-  return isinstance(failure, checkify.NaNError)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core
-from jax._src.fork.checks import arrays, errors, interpreter, nan_flow
+from jax._src.fork.checks import arrays, errors, nan_flow
+from jax._src.fork.checks.context import Context
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax
 
 
-def check_divisor(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled,
+def check_divisor(ctx: Context, error: checkify.Error, enabled: Enabled,
                   divisor: Any, where: Any = None) -> checkify.Error:
   if (checkify.DivisionByZeroError not in enabled or not arrays.is_kind(divisor, np.number)
       or nan_flow.Facts.NONZERO in ctx.flow.facts(divisor)):
@@ -23,7 +24,7 @@ def check_divisor(ctx: interpreter.Context, error: checkify.Error, enabled: Enab
                             checkify.DivisionByZeroError(checkify.get_traceback()))
 
 
-def check(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled,
+def check(ctx: Context, error: checkify.Error, enabled: Enabled,
           primitive: core.Primitive, operands: Sequence[Any],
           params: dict[str, Any]) -> checkify.Error:
   if checkify.DivisionByZeroError not in enabled or not all(

@@ -19,7 +19,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, array, checkify, core, effects, sharding_impls, tree_util
+from jax._src import checkify, core, effects, tree_util
 from jax._src.fork.base import vma
 from jax._src.fork.checks import arrays
 from jax._src.lax import lax, slicing
@@ -124,11 +124,11 @@ def _called_from(tree: Any, caller: Any) -> Any:
   if not caller:
     return tree
   exception = tree.unflatten([0] * tree.num_leaves)
-  _extend_traceback(exception, caller)
+  extend_traceback(exception, caller)
   return tree_util.tree_structure(exception)
 
 
-def _extend_traceback(exception: checkify.JaxException, caller: Any) -> None:
+def extend_traceback(exception: checkify.JaxException, caller: Any) -> None:
   if caller:
     inner = exception.traceback_info
     exception.traceback_info = inner + caller if inner else caller
@@ -266,58 +266,3 @@ def restrict(error: checkify.Error, enabled: Enabled) -> checkify.Error:
         error = error._update(effect, failed, error._code[effect], {},
                               [*masks, *payload[len(masks):]])
   return error
-
-
-def _in_this_process(x: Any) -> Any:
-  """Lanes that other processes hold are gathered, so all must be reading the error."""
-  if not isinstance(x, array.ArrayImpl) or x.is_fully_addressable:
-    return x
-  if not x.is_fully_replicated:
-    x = api.jit(_identity, out_shardings=sharding_impls.GSPMDSharding.get_replicated(
-        x.sharding._device_assignment))(x)
-  # On the host, so that indexing starts no computation that the others would have to join.
-  return np.asarray(x) if arrays.is_kind(x, np.number) or x.dtype == bool else x
-
-
-def _identity(x: Any) -> Any:
-  return x
-
-
-def _indexable(error: checkify.Error) -> checkify.Error:
-  """Lanes are read one by one, which is slow on a device and fails if they are sharded."""
-  if not any(map(np.ndim, error._pred.values())):
-    return error
-  error = tree_util.tree_map(_in_this_process, error)
-  return error._replace(_pred=api.device_get(error._pred), _code=api.device_get(error._code),
-                        _payload=tree_util.tree_map(arrays.replicated, error._payload))
-
-
-def _by_index(exception: Any) -> dict[tuple[int, ...], checkify.JaxException]:
-  if isinstance(exception, DeviceErrors):
-    stacked = _indexable(exception.errors)
-    found = _by_index(_in_program_order(stacked, stacked._get_batched_exception()))
-    for each in found.values():
-      _extend_traceback(each, exception.traceback_info)
-    return found
-  if isinstance(exception, checkify.BatchedError):
-    return {outer + inner: each for outer, lane in exception.error_mapping.items()
-            for inner, each in _by_index(lane).items()}
-  return {(): exception}
-
-
-def _in_program_order(error: checkify.Error, failures: Any) -> checkify.BatchedError:
-  from jax._src.fork.checks import devices  # It imports this module.
-
-  return checkify.BatchedError(devices.in_program_order(error, failures.error_mapping))
-
-
-def listing_devices(stock: Callable[..., Any]) -> Callable[..., Any]:
-  @functools.wraps(stock)
-  def get_exception(self: checkify.Error) -> checkify.JaxException | None:
-    exception = stock(error := _indexable(self))
-    if isinstance(exception, checkify.BatchedError) and RECEIVED in error._pred:
-      exception = _in_program_order(error, exception)  # These lanes have met in a collective.
-    if isinstance(exception, (DeviceErrors, checkify.BatchedError)):
-      return checkify.BatchedError(_by_index(exception))
-    return exception
-  return get_exception

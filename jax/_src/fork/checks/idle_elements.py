@@ -17,9 +17,8 @@ from typing import Any
 
 import numpy as np
 from jax._src import core, effects, util
-from jax._src.fork.base import vma
-from jax._src.fork.checks import arrays, tracing
-from jax._src.fork.varying import retype
+from jax._src.fork.base import jaxprs, structure
+from jax._src.fork.checks import arrays, tracing, with_varying
 from jax._src.interpreters import batching
 from jax._src.lax import lax, slicing
 from jax._src.typing import Array
@@ -28,10 +27,10 @@ Rule = Callable[..., Any]
 Dims = Sequence[int | None]
 
 
-def _will_be_checked(jaxprs: Sequence[core.Jaxpr]) -> bool:
+def _will_be_checked(bodies: Sequence[core.Jaxpr]) -> bool:
   checks = tracing.checks.value
   return checks == tracing.Checks.AUTOMATIC or (
-      checks == tracing.Checks.USER and any(map(tracing.has_user_checks, jaxprs)))
+      checks == tracing.Checks.USER and any(map(tracing.has_user_checks, bodies)))
 
 
 def _draws_from_first_key(eqn: core.JaxprEqn) -> bool:
@@ -45,7 +44,7 @@ def _can_copy_lanes(jaxpr: core.Jaxpr, axis_data: Any) -> bool:
   return not (core.definitely_equal(axis_data.size, 0)
               or core.NamedAxisEffect(axis_data.name) in jaxpr.effects
               or axis_data.name in arrays.collective_axes(jaxpr)
-              or arrays.has_equation(jaxpr, _draws_from_first_key))
+              or any(map(_draws_from_first_key, jaxprs.equations(jaxpr))))
 
 
 def _spread(per_lane: Array, like: Array) -> Array:
@@ -78,17 +77,15 @@ def quiet_branches(stock: Rule) -> Rule:
   def rule(axis_data: Any, args: Sequence[Any], dims: Dims, *,
            branches: Sequence[core.Jaxpr], **params: Any) -> Any:
     if (dims[0] is None or not _will_be_checked(branches) or "branches_platforms" in params
-        or not all(arrays.is_repeatable(b) and _can_copy_lanes(b, axis_data) for b in branches)):
+        or not all(arrays.can_run_twice(b) and _can_copy_lanes(b, axis_data) for b in branches)):
       return stock(axis_data, args, dims, branches=branches, **params)
 
     # As on stock, shared operands are batched too, to keep idle lanes out of their gradient.
-    axes = vma.of(args[0]) - frozenset(axis_data.spmd_name or ())
     index, *operands = (_to_front(axis_data, x, dim) for x, dim in zip(args, dims))
     # It is read many times, and XLA must not compute it anew, perhaps rounding differently.
     index = lax.optimization_barrier(index)
-    if vma.automatic() and axes:
-      operands = [vma.vary(x, axes) for x in operands]
-      branches = [retype.uniformly(branch, axes) for branch in branches]
+    (_, *operands), branches = with_varying.raised_to_predicate(
+        axis_data, [args[0], *operands], branches)
     results = []
     for i, branch in enumerate(branches):
       jaxpr, _ = batching.batch_jaxpr(branch, axis_data, [True] * len(operands), True)
@@ -108,7 +105,7 @@ def _run_if(needed: Array, jaxpr: core.Jaxpr, operands: Sequence[Any]) -> Sequen
 
   # On stock every device runs every branch, and so joins its collectives.
   needed = arrays.on_any_device(needed, jaxpr)
-  skip = arrays.trace_like(jaxpr, lambda *_: list(map(arrays.zeros, jaxpr.out_avals)))
+  skip = jaxprs.trace_like(jaxpr, lambda *_: list(map(arrays.zeros, jaxpr.out_avals)))
   return conditionals.cond_p.bind(lax.convert_element_type(needed, np.int32), *operands,
                                   branches=(skip, jaxpr))
 
@@ -116,10 +113,10 @@ def _run_if(needed: Array, jaxpr: core.Jaxpr, operands: Sequence[Any]) -> Sequen
 def quiet_loop(stock: Rule) -> Rule:
   @functools.wraps(stock)
   def rule(axis_data: Any, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
-    test, body = params["cond_jaxpr"], params["body_jaxpr"]
+    loop = structure.of_while(params)
+    (body, test), counts = loop.jaxprs, loop.counts[:2]
     if not _will_be_checked([test, body]) or test.out_avals[0].shape:
       return stock(axis_data, args, dims, **params)
-    counts = params["cond_nconsts"], params["body_nconsts"]
     batched = util.split_list([dim is not None for dim in dims], counts)
     if not _has_batched_predicate(axis_data, test, body, *batched):
       return stock(axis_data, args, dims, **params)

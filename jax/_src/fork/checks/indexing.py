@@ -17,10 +17,9 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core, dtypes, tree_util
-from jax._src.fork.checks import arrays, errors, index_modes, nan_flow, nans, strict
+from jax._src.fork.checks import arrays, errors, index_modes, nan_flow, nans, strict, with_rules
+from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Context, Result
-from jax._src.fork.rules import extremal_scatter
 from jax._src.lax import lax, slicing
 from jax._src.state import indexing, primitives
 from jax._src.typing import Array
@@ -174,7 +173,7 @@ def _scatter_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error
                   **params: Any) -> Result:
   if _is_checked(enabled):
     dims, shape = params["dimension_numbers"], np.shape(operand)
-    window = extremal_scatter.scatter_window(dims, len(shape), np.shape(updates))
+    window = with_rules.scatter_window(dims, len(shape), np.shape(updates))
     error = _check(primitive, ctx, error, shape,
                    _columns(indices, dims.scatter_dims_to_operand_dims, window))
   operands = operand, indices, updates

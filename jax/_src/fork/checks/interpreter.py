@@ -3,48 +3,35 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from jax._src import checkify, core, source_info_util, tree_util, util
-from jax._src.fork.checks import arrays, blame, booleans, devices, errors, nan_flow, tracing
+from jax._src import checkify, core, tree_util, util
+from jax._src.fork.base import jaxprs, structure
+from jax._src.fork.checks import arrays, blame, booleans, devices, errors, nan_flow, safe, tracing
+from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax
 
-Result = tuple["checkify.Error", Any]
 Feeds = tuple[int | None, ...] | None  # See `Flow.finish`.
 
-
-class Mode(enum.Flag):
-  EXACT = 0
-  SCREEN = enum.auto()  # Find which kinds of check fail, but not exactly where or on what.
-  REPEAT = enum.auto()  # The code also runs elsewhere, so it must not print.
-  DELEGATE = enum.auto()  # Exact here, but each jit may screen and replay itself.
-
-
-class Context(checkify.CheckifyContext):
-  """The state of one jaxpr's evaluation."""
-
-  def __init__(self, mode: Mode):
-    super().__init__()
-    self.mode = mode
-    self.screening = Mode.SCREEN in mode
-    self.flow = nan_flow.Flow(self.screening)
+# For a primitive with no rule of its own, by the type of its shape. The rule of `Opaque` also
+# serves one that has no shape. Each is called as `rule(primitive, shape, ctx, error, ...)`.
+default_rules: dict[type, Callable[..., Result]] = {}
 
 
 def _apply(ctx: Context, error: checkify.Error, enabled: Enabled, eqn: core.JaxprEqn,
            operands: Sequence[Any]) -> Result:
-  from jax._src.fork.checks import calls, safe  # They import this module.
-
   primitive = eqn.primitive
   if rule := checkify.error_checks.get(primitive):
     return rule(ctx, error, enabled, *operands, **eqn.params)
   if Mode.REPEAT in ctx.mode and not eqn.outvars and any(map(arrays.is_print, eqn.effects)):
     return error, []
   if primitive.name in safe.REASONS:
-    return error, safe.bind(ctx, primitive, operands, eqn.params)
-  return calls.unknown_rule(primitive, ctx, error, enabled, *operands, **eqn.params)
+    return error, safe.bind(ctx.flow, primitive, operands, eqn.params)
+  shape = structure.of(primitive, eqn.params)
+  default = default_rules.get(type(shape), default_rules[structure.Opaque])
+  return default(primitive, shape, ctx, error, enabled, *operands, **eqn.params)
 
 
 def evaluate(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any],
@@ -54,29 +41,22 @@ def evaluate(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any
   ctx, error = Context(mode), checkify.init_error
   for x, known in zip(args, facts):
     ctx.flow.learn(x, known)
-  values = dict(zip(jaxpr.all_invars, [*jaxpr.consts, *args], strict=True))
-  last_used = core.last_used(jaxpr)
   variables: dict[int, core.Var] = {}  # Of the values that a screening may test.
 
-  def read(atoms: Sequence[core.Atom]) -> list[Any]:
-    return [x.val if isinstance(x, core.Literal) else values[x] for x in atoms]
-
-  for eqn in jaxpr.eqns:
-    scope = source_info_util.current_name_stack() + eqn.source_info.name_stack
-    with eqn.ctx.manager, source_info_util.user_context(eqn.source_info.traceback,
-                                                        name_stack=scope):
-      before, operands = error, read(eqn.invars)
+  def step(eqn: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
+    nonlocal error
+    with jaxprs.context(eqn):
+      before = error
       error, out = _apply(ctx, error, enabled, eqn, operands)
       outs = out if eqn.primitive.multiple_results else [out]
       if not ctx.screening and checkify.NaNError in enabled and arrays.sends_along(eqn):
         error = devices.after_collective(error, before, operands, outs)
-    values.update(zip(eqn.outvars, outs, strict=True))
     if ctx.screening:
       variables.update(zip(map(id, outs), eqn.outvars))
       booleans.pass_on(ctx.flow, eqn, operands, outs)
-    core.clean_up_dead_vars(eqn, values, last_used)
+    return outs
 
-  outs = read(jaxpr.outvars)
+  outs = jaxprs.evaluate(jaxpr, args, step, release=True)
   untested, summary = ctx.flow.finish(args, outs, feeds)
   for x, condition in untested:
     failed = arrays.has_nan(x)
@@ -121,7 +101,7 @@ def stage(jaxpr: core.Jaxpr, run: Any) -> Checked:
     found.append((tree, summary))
     return [*outs, *leaves]
 
-  checked = arrays.trace_like(jaxpr, flat)
+  checked = jaxprs.trace_like(jaxpr, flat)
   (tree, summary), = found
   error_type = tree_util.tree_unflatten(tree, checked.out_avals[len(jaxpr.outvars):])
   return Checked(checked, error_type, summary)

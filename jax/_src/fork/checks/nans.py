@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from jax._src import ad_util, checkify, core, dtypes
 from jax._src.fork.checks import arrays, booleans, division, errors, strict
+from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Context, Result
 from jax._src.fork.checks.nan_flow import Facts
 from jax._src.lax import (
   convolution,
@@ -209,8 +209,8 @@ def _convert_rule(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
 checkify.error_checks[lax.convert_element_type_p] = _convert_rule
 
 
-def opaque_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled, /,
-                *operands: Any, **params: Any) -> Result:
+def check_results(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled,
+                  /, *operands: Any, **params: Any) -> Result:
   """For a primitive that may do anything: it must not be the first to have a NaN."""
   out = primitive.bind(*operands, **primitive.get_bind_params(params))
   outs = out if primitive.multiple_results else [out]

@@ -18,8 +18,8 @@ import numpy as np
 from jax._src import checkify, config, core, dtypes, util
 from jax._src import numpy as jnp
 from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, strict
+from jax._src.fork.checks.context import Context, Mode
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Checked, Context, Mode
 from jax._src.lax import lax
 from jax._src.numpy import lax_numpy
 
@@ -65,14 +65,14 @@ def _shows(category: Any, outs: Sequence[Any]) -> Any:
 
 
 @util.weakref_lru_cache
-def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -> Checked:
+def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: Enabled) -> interpreter.Checked:
   returns_floats = any(dtypes.issubdtype(aval.dtype, np.inexact) for aval in jaxpr.out_avals)
   # A function with a mark may call the user's code, whose indices still count.
   always: set[Any] = {*checkify.user_checks, *(checkify.index_checks if name == "judged" else ())}
   if name in _DIVISIONS and not returns_floats:
     always |= checkify.div_checks
   can_show = (checkify.float_checks | strict.inf_checks) - always
-  inside = enabled & (always | (can_show if returns_floats else set()))
+  inside = frozenset(enabled) & (always | (can_show if returns_floats else set()))
 
   def run(args: Sequence[Any]) -> tuple[checkify.Error, list[Any], nan_flow.Summary]:
     ctx, error = Context(mode), checkify.init_error
@@ -97,7 +97,7 @@ def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: frozenset[Any]) -
   return interpreter.stage(jaxpr, run)
 
 
-def checked_call(ctx: Context, enabled: Enabled, jaxpr: core.Jaxpr) -> Checked | None:
+def checked_call(ctx: Context, enabled: Enabled, jaxpr: core.Jaxpr) -> interpreter.Checked | None:
   """The checked body of a jit, or None if it is checked like any other code."""
   if (name := _name_if_judged(jaxpr)) is None:
     return None

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, config, core, custom_derivatives, hijax, pjit, util
-from jax._src.fork.base import vma
+from jax._src.fork.base import jaxprs, vma
 from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, results, tracing
+from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Mode
 from jax._src.interpreters import ad
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
@@ -31,8 +31,8 @@ def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
 
 
 def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:
-  return (checkify.NaNError in enabled and arrays.is_repeatable(jaxpr)
-          and not arrays.has_equation(jaxpr, _may_differ_next_time)
+  return (checkify.NaNError in enabled and arrays.can_run_twice(jaxpr)
+          and not any(map(_may_differ_next_time, jaxprs.equations(jaxpr)))
           and all(isinstance(aval, core.ShapedArray) for aval in jaxpr.in_avals)
           # An enclosing checkify would check the screening's own arithmetic.
           and tracing.checks.value != tracing.Checks.AUTOMATIC)
@@ -80,8 +80,8 @@ def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
               lambda *args: errors.leaves_as(type_, exact(*args)[0]))
   leaves = conditionals.cond_p.bind(
       lax.convert_element_type(failed, np.int32), *map(lax.stop_gradient, args),
-      branches=tuple(arrays.trace_like(jaxpr, branch) for branch in branches))
-  ctx = interpreter.Context(Mode.EXACT)
+      branches=tuple(jaxprs.trace_like(jaxpr, branch) for branch in branches))
+  ctx = Context(Mode.EXACT)
   ctx.advance(errors.count_codes(type_))
   error = _confirmed(errors.from_leaves(type_, leaves), seen)
   return errors.absorb(ctx, error, seen), outs, summary
@@ -123,7 +123,7 @@ def _run(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
 
 
 def checkify_jaxpr_flat(ctx: checkify.CheckifyContext, jaxpr: core.Jaxpr, consts: Sequence[Any],
-                        enabled_errors: Enabled, err_tree: Any, *args: Any) -> interpreter.Result:
+                        enabled_errors: Enabled, err_tree: Any, *args: Any) -> Result:
   """The entry for `checkify.checkify`, and for other libraries' rules."""
   leaves, operands = util.split_list(args, [err_tree.num_leaves])
   jaxpr, operands = pe.separate_consts(jaxpr)[0], [*consts, *operands]
@@ -132,7 +132,7 @@ def checkify_jaxpr_flat(ctx: checkify.CheckifyContext, jaxpr: core.Jaxpr, consts
     # JAX promises that no checks are added then, since none of the function runs.
     enabled &= checkify.user_checks
   with config.auto_pcast(True):
-    if isinstance(ctx, interpreter.Context):
+    if isinstance(ctx, Context):
       inner, outs, _ = interpreter.evaluate(ctx.mode, enabled, jaxpr, operands)
     else:
       inner, outs, _ = _run(jaxpr, enabled, operands)

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core
-from jax._src.fork.checks import arrays, blame, errors, interpreter, nan_flow
+from jax._src.fork.checks import arrays, blame, errors, nan_flow
+from jax._src.fork.checks.context import Context, Mode
 from jax._src.fork.checks.nan_flow import Facts
 from jax._src.lax import lax
 from jax._src.lax.control_flow import conditionals
@@ -20,7 +21,7 @@ from jax._src.lax.control_flow import conditionals
 def check(error: checkify.Error, jaxpr: core.Jaxpr, args: Sequence[Any], outs: Sequence[Any],
           summary: nan_flow.Summary) -> tuple[checkify.Error, list[Any]]:
   """Tests those `outs` of which it is known where a NaN could have come from."""
-  ctx = interpreter.Context(interpreter.Mode.EXACT)
+  ctx = Context(Mode.EXACT)
   ctx.advance(errors.count_codes(error))
   outs, given, pinned, mixed = list(outs), set(map(id, args)), {}, []
   for i, (y, atom, facts) in enumerate(zip(outs, jaxpr.outvars, summary.facts)):

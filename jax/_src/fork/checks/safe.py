@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import api, core
-from jax._src.fork.checks import arrays, interpreter, nan_flow
+from jax._src.fork.checks import arrays, nan_flow
 
 _KEEPS = "keeps every NaN of its operands"
 _PICKS = "picks among the elements of its operands"
@@ -48,7 +48,7 @@ REASONS = {name: reason for reason, names in {
 }.items() for name in names.split()}
 
 
-def bind(ctx: interpreter.Context, primitive: core.Primitive, operands: Sequence[Any],
+def bind(flow: nan_flow.Flow, primitive: core.Primitive, operands: Sequence[Any],
          params: dict[str, Any]) -> Any:
   """Applies a safe primitive, and follows its operands into its results."""
   if primitive.name == "inspect_sharding":  # Op by op, a constant is not yet on a device.
@@ -59,13 +59,13 @@ def bind(ctx: interpreter.Context, primitive: core.Primitive, operands: Sequence
     return out
   sources, outs = arrays.inexact(operands), arrays.inexact(
       out if primitive.multiple_results else [out])
-  facts = nan_flow.common(map(ctx.flow.facts, sources))
+  facts = nan_flow.common(map(flow.facts, sources))
   for y in outs:
-    ctx.flow.learn(y, facts & nan_flow.Facts.CLEAN if reason == _ROUNDS else facts)
+    flow.learn(y, facts & nan_flow.Facts.CLEAN if reason == _ROUNDS else facts)
   if outs and arrays.is_kind(outs[0], np.floating):
     if reason == _KEEPS:
-      ctx.flow.carries(sources, outs)
+      flow.carries(sources, outs)
     elif primitive.name == "pad" and all(
         core.is_constant_dim(n) and n >= 0 for widths in params["padding_config"] for n in widths):
-      ctx.flow.carries(operands[:1], outs)
+      flow.carries(operands[:1], outs)
   return out

@@ -23,10 +23,10 @@ from jax._src import (
   xla_bridge,
 )
 from jax._src import mesh as mesh_lib
-from jax._src.fork.base import vma
+from jax._src.fork.base import structure, vma
 from jax._src.fork.checks import arrays, devices, errors, interpreter, nans
+from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Context, Result
 from jax._src.lax import lax
 from jax._src.named_sharding import NamedSharding
 from jax._src.partition_spec import PartitionSpec
@@ -34,7 +34,7 @@ from jax._src.partition_spec import PartitionSpec
 
 def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
                     **params: Any) -> Result:
-  primitive, jaxpr = shard_map.shard_map_p, params["jaxpr"]
+  primitive, (jaxpr,) = shard_map.shard_map_p, structure.jaxprs_in(params)
   bind_params = primitive.get_bind_params(params)
   if interpreter.has_nothing_to_check(enabled, jaxpr):
     return error, list(primitive.bind(*operands, **bind_params))

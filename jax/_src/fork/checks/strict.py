@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core, dtypes, effects
-from jax._src.fork.checks import arrays, errors, interpreter
+from jax._src.fork.checks import arrays, errors
+from jax._src.fork.checks.context import Context
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax, slicing
 
@@ -91,7 +92,7 @@ strict_checks = checkify.all_checks | inf_checks | cast_checks | overflow_checks
 REDUCTIONS = (lax.reduce_sum_p, lax.reduce_prod_p)
 
 
-def check_infs(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled, name: str,
+def check_infs(ctx: Context, error: checkify.Error, enabled: Enabled, name: str,
                operands: Sequence[Any], outs: Sequence[Any], *, elementwise: bool = False,
                axes: Sequence[int] | None = None) -> checkify.Error:
   """Reports an infinite result that no infinite or NaN operand accounts for.
@@ -129,7 +130,7 @@ def _does_not_fit(x: Any, dtype: np.dtype) -> Any:
                                          lax.lt(x, arrays.scalar(x, limits.max + 1.))))
 
 
-def check_cast(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled, x: Any,
+def check_cast(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
                out: Any) -> checkify.Error:
   if CastError not in enabled or not (arrays.is_kind(out, np.integer)
                                       and arrays.is_kind(x, np.number)):
@@ -157,7 +158,7 @@ def to_float(x: Any) -> Any:
   return lax.convert_element_type(x, np.float32)
 
 
-def check_against(ctx: interpreter.Context, error: checkify.Error, name: str, out: Any,
+def check_against(ctx: Context, error: checkify.Error, name: str, out: Any,
                   estimate: Any) -> checkify.Error:
   """Compares an integer result with its `estimate` in floats.
 
@@ -169,7 +170,7 @@ def check_against(ctx: interpreter.Context, error: checkify.Error, name: str, ou
                             IntegerOverflowError(checkify.get_traceback(), name))
 
 
-def check_overflow(ctx: interpreter.Context, error: checkify.Error, enabled: Enabled,
+def check_overflow(ctx: Context, error: checkify.Error, enabled: Enabled,
                    primitive: core.Primitive, operands: Sequence[Any], out: Any,
                    params: dict[str, Any]) -> checkify.Error:
   if IntegerOverflowError not in enabled or primitive.name not in _CAN_WRAP:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from jax._src import config, core, effects, util
-from jax._src.fork.base import pickling
+from jax._src.fork.base import pickling, structure
 
 
 class Checks(enum.IntEnum):
@@ -40,10 +40,9 @@ def is_interpreted_kernel(primitive: core.Primitive, params: dict[str, Any]) -> 
 @util.weakref_lru_cache
 def _has_checked_kernel(jaxpr: core.Jaxpr) -> bool:
   """Pallas keeps the effects of a kernel's checks to itself."""
-  return any(has_user_checks(eqn.params["jaxpr"])
-             if is_interpreted_kernel(eqn.primitive, eqn.params)
-             else any(map(_has_checked_kernel, core.jaxprs_in_params(eqn.params)))
-             for eqn in jaxpr.eqns)
+  return any(has_user_checks(inner) if is_interpreted_kernel(eqn.primitive, eqn.params)
+             else _has_checked_kernel(inner)
+             for eqn in jaxpr.eqns for inner in structure.jaxprs_in(eqn.params))
 
 
 def level(enabled: Collection[Any]) -> Checks:

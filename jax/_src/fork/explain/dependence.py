@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 from jax._src import core
+from jax._src.fork.base import structure
 from jax._src.fork.explain.graph import Index, is_inexact
-from jax._src.fork.strong_zeros import rewrite
+from jax._src.fork.explain.with_strong_zeros import ordinary
 from jax._src.interpreters import batching
 
 Masks = list[Any]  # One for each operand or result. None stands for all false.
 
-# These are never run on made-up values.
-OPAQUE = frozenset({"pure_callback", "io_callback", "buffer_callback", "ffi_call", "pallas_call",
-                    "call_exported", "call_tf"})
 # These may fail on ones. All of a result depends on all of its own matrix.
 DECOMPOSITIONS = frozenset({
     "cholesky", "cholesky_update", "eig", "eigh", "geqp3", "geqrf", "hessenberg",
@@ -30,18 +28,16 @@ _SORTS = {"sort": "dimension", "top_k": "axis", "approx_top_k": "reduction_dimen
 # The second operand of these only chooses among the elements of the first.
 _POOLINGS = frozenset({"select_and_scatter_add", "select_and_gather_add"})
 
-_ORIGINALS = {twin: original for original, (twin, _) in rewrite.twins.items()}
-
 
 def name_of(primitive: core.Primitive) -> str:
   """Its name, or that of the product which it is under strong_zeros."""
-  return _ORIGINALS.get(primitive, primitive).name
+  return ordinary(primitive).name
 
 
 def is_elementwise(primitive: core.Primitive) -> bool:
   if primitive.name == "bitcast_convert_type":  # It can change the shape.
     return False
-  rule = batching.fancy_primitive_batchers.get(_ORIGINALS.get(primitive, primitive))
+  rule = batching.fancy_primitive_batchers.get(ordinary(primitive))
   return (getattr(rule, "func", None) in (batching.vectorized_batcher, batching.broadcast_batcher)
           or primitive.name in ("add_any", "clamp", "convert_element_type", "select_n"))
 
@@ -61,7 +57,7 @@ def reach(primitive: core.Primitive, params: dict[str, Any], bind: Callable[...,
                         for i, mask in enumerate(dyed[1:]) if mask is not None))
   if is_elementwise(primitive):
     return spread(union(masks))
-  if name in OPAQUE:
+  if isinstance(structure.of(primitive, params), structure.Foreign):  # Not on made-up values.
     return spread(union(mask.any() for mask in masks))
   if name in _SORTS:
     return spread(union(masks).any(params.get(_SORTS[name], -1), keepdims=True))

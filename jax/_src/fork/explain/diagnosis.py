@@ -9,8 +9,8 @@ import sys
 from typing import Any
 
 from jax._src import core
+from jax._src.fork.base import structure
 from jax._src.fork.explain import (
-  dependence,
   events,
   masks,
   notes,
@@ -105,7 +105,7 @@ class Diagnosis:
       return self._explain_given(trail, "NaN", "origin")
     birth = trail.steps[-1]
     event = events.of_step(birth)
-    if birth.name in dependence.OPAQUE or not _is_of_jax(birth):
+    if _is_opaque(birth):
       given = any(Kind.NAN.holds(v.host).any() for v in birth.node.inputs)
       self._add(f"It comes out of {birth.name}, which cannot be looked into. Its operands hold "
                 f"{'a NaN too, which may or may not be the cause' if given else 'no NaN'}.",
@@ -180,7 +180,7 @@ class Diagnosis:
       return self._explain_given(trail, "infinity", "infinity")
     birth, kind = trail.steps[-1], origins.of_infinity(trail)
     event = events.of_step(birth)
-    if birth.name in dependence.OPAQUE or not _is_of_jax(birth):
+    if _is_opaque(birth):
       self._add(f"The infinity comes out of {birth.name}, which cannot be looked into.", event,
                 "infinity")
       return "opaque", remedies.OPAQUE
@@ -235,8 +235,8 @@ def _first_use(trail: Trail) -> Step | None:
   return uses[-1] if uses else None
 
 
-def _is_of_jax(step: Step) -> bool:
-  return step.name in _primitives_of_jax()
+def _is_opaque(step: Step) -> bool:
+  return isinstance(step.node.shape, structure.Foreign) or step.name not in _primitives_of_jax()
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax._src import api, core, dtypes, mesh, source_info_util
+from jax._src.fork.base import jaxprs, structure
 from jax._src.fork.explain import notes
 from jax._src.random import core as random
 from jax._src.source_info_util import NameStack, SourceInfo
@@ -115,6 +116,7 @@ class Node:
                constant: Callable[[Any], Value]):
     self.primitive, self.params, self.inputs = primitive, params, inputs
     self.source, self.context, self.constant = source, context, constant
+    self.shape = structure.of(primitive, params)
     self.outputs: list[Value] = []
     # For a recorded call, gives the same outputs as a graph of plain operations.
     self.open: Callable[[], Sequence[Value]] | None = None
@@ -124,8 +126,7 @@ class Node:
 
   def bind(self, *operands: Any, **changes: Any) -> list[Any]:
     with self.context.manager, without_mesh():
-      out = self.primitive.bind(*operands, **self.params | changes)
-    return list(out) if self.primitive.multiple_results else [out]
+      return jaxprs.bind(self.primitive, self.params, *operands, **changes)
 
   def inside(self, *more: notes.Note) -> NameStack:
     """The name stack that the equations of a jaxpr which it calls are relative to."""
@@ -170,11 +171,10 @@ def _compute(node: Node) -> None:
 def build(jaxpr: core.Jaxpr, inputs: Sequence[Value], stack: NameStack,
           constant: Callable[[Any], Value]) -> list[Value]:
   """The outputs of a plain jaxpr. `constant` finds the values that it closes over."""
-  env = dict(zip(jaxpr.all_invars, [*map(constant, jaxpr.consts), *inputs], strict=True))
-  read = lambda atom: Value(atom.val) if isinstance(atom, core.Literal) else env[atom]
-  for eqn in jaxpr.eqns:
+  def step(eqn: core.JaxprEqn, operands: list[Value]) -> list[Value]:
     source = eqn.source_info.replace(name_stack=stack + eqn.source_info.name_stack)
-    node = Node(eqn.primitive, eqn.params, list(map(read, eqn.invars)), source, eqn.ctx, constant)
+    node = Node(eqn.primitive, eqn.params, operands, source, eqn.ctx, constant)
     node.outputs = [Value(node=node, position=i) for i in range(len(eqn.outvars))]
-    env.update(zip(eqn.outvars, node.outputs))
-  return list(map(read, jaxpr.outvars))
+    return node.outputs
+
+  return jaxprs.evaluate(jaxpr, inputs, step, lift=Value, consts=list(map(constant, jaxpr.consts)))

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from jax._src import api, core, lax, util
 from jax._src import numpy as jnp
+from jax._src.fork.base import jaxprs, structure
+from jax._src.fork.base.structure import Loop
 from jax._src.fork.explain import dependence, graph, notes, replayable, written_nans
 from jax._src.fork.explain.dependence import Masks
 from jax._src.fork.explain.graph import Element, Index, Kind, Node, Value
@@ -22,52 +24,44 @@ from jax._src.fork.explain.graph import Element, Index, Kind, Node, Value
 _ENDLESS = np.iinfo(np.int32).max
 
 
-@dataclasses.dataclass(frozen=True)
-class _Form:
-  """A scan or a while loop, as a step from (consts, carry, xs) to (carry, ys)."""
-  step: core.Jaxpr
-  num_consts: int
-  num_carry: int
-  length: int = _ENDLESS
-  reverse: bool = False
-  condition: core.Jaxpr | None = None
-
-  def split(self, operands: Sequence[Any]) -> list[list[Any]]:
-    return util.split_list(operands, [self.num_consts, self.num_carry])
-
-  def position(self, step: Any) -> Any:
-    """Which of the xs a step takes."""
-    return self.length - 1 - step if self.reverse else step
-
-  def slices(self, xs: Sequence[Any], step: Any) -> list[Any]:
-    return [lax.dynamic_index_in_dim(x, self.position(step), keepdims=False) for x in xs]
-
-  def goes_on(self, consts: Sequence[Any], carry: Sequence[Any]) -> Any:
-    if self.condition is None:
-      return True
-    own = len(self.condition.invars) - self.num_carry
-    return jnp.any(core.jaxpr_as_fun(self.condition)(*consts[:own], *carry)[0])
-
-
-def _form(primitive: core.Primitive, params: dict[str, Any]) -> _Form:
-  if primitive.name == "scan":
-    consts, carry, _ = params["ft_in"].unpack()
-    return _Form(params["jaxpr"], len(consts), len(carry), params["length"], params["reverse"])
-  condition, body = params["cond_jaxpr"], params["body_jaxpr"]
-  counts = [params["cond_nconsts"], params["body_nconsts"]]
+def _with_one_step(loop: Loop) -> Loop:
+  """The loop with a body that is a whole step: under vmap, a finished lane keeps its carry."""
+  if loop.test is None:
+    return loop
+  body, test = loop.jaxprs
 
   def step(*operands: Any) -> list[Any]:
-    for_condition, for_body, carry = util.split_list(operands, counts)
-    new = core.jaxpr_as_fun(body)(*for_body, *carry)
-    if not condition.out_avals[0].shape:
+    test_consts, consts, carry, _ = loop.split(operands)
+    new = core.jaxpr_as_fun(body)(*consts, *carry)
+    if not test.out_avals[0].shape:
       return new
-    # Under vmap, a lane that has finished keeps its carry.
-    active, = core.jaxpr_as_fun(condition)(*for_condition, *carry)
+    active, = core.jaxpr_as_fun(test)(*test_consts, *carry)
     return [lax.select(lax.broadcast_in_dim(active, np.shape(x), range(active.ndim)), x, old)
             for x, old in zip(new, carry)]
 
-  avals = [*condition.in_avals[:counts[0]], *body.in_avals]
-  return _Form(replayable.trace(step, avals), sum(counts), len(body.outvars), condition=condition)
+  avals = [*test.in_avals[:loop.counts[0]], *body.in_avals]
+  return dataclasses.replace(loop, jaxprs=(replayable.trace(step, avals), test))
+
+
+def _split(loop: Loop, operands: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+  """Such a body takes all the constants, then the carry and the xs."""
+  test_consts, consts, carry, xs = loop.split(operands)
+  return test_consts + consts, carry, xs
+
+
+def _row(loop: Loop, step: Any) -> Any:
+  """Which of the xs a step takes."""
+  return loop.length - 1 - step if loop.reverse else step
+
+
+def _slices(loop: Loop, xs: Sequence[Any], step: Any) -> list[Any]:
+  return [lax.dynamic_index_in_dim(x, _row(loop, step), keepdims=False) for x in xs]
+
+
+def _goes_on(loop: Loop, consts: Sequence[Any], carry: Sequence[Any]) -> Any:
+  if loop.test is None:
+    return True
+  return jnp.any(core.jaxpr_as_fun(loop.test)(*consts[:loop.counts[0]], *carry)[0])
 
 
 def _filled(masks: Masks, values: Sequence[Any]) -> Masks:
@@ -77,34 +71,33 @@ def _filled(masks: Masks, values: Sequence[Any]) -> Masks:
 def _shadowed(jaxpr: core.Jaxpr, args: Sequence[Any], marks: Masks,
               kind: Kind) -> tuple[list[Any], Masks]:
   """The results of a plain jaxpr, and which elements got their `kind` from marked ones."""
-  env = dict(zip(jaxpr.all_invars, [*((c, None) for c in jaxpr.consts), *zip(args, marks)]))
-  read = lambda atom: (atom.val, None) if isinstance(atom, core.Literal) else env[atom]
   predicates = written_nans.Predicates()
-  for eqn in jaxpr.eqns:
-    operands, dyed = map(list, util.unzip2(map(read, eqn.invars)))
+
+  def step(eqn: core.JaxprEqn, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    operands, dyed = map(list, util.unzip2(pairs))
     dyed = [mask if graph.is_inexact(atom.aval) else None for mask, atom in zip(dyed, eqn.invars)]
     with eqn.ctx.manager:
       outs, marked = _shadowed_equation(eqn, operands, dyed, kind)
       if kind is Kind.NAN and (chosen := predicates.visit(eqn, operands, dyed, outs)) is not None:
         marked = [chosen if marked[0] is None else chosen | marked[0]]
-    env.update(zip(eqn.outvars, zip(outs, marked)))
-  results, reached = util.unzip2(map(read, jaxpr.outvars))
+    return list(zip(outs, marked))
+
+  results, reached = util.unzip2(
+      jaxprs.evaluate(jaxpr, list(zip(args, marks)), step, lift=lambda x: (x, None)))
   return list(results), _filled(list(reached), results)
 
 
 def _shadowed_equation(eqn: core.JaxprEqn, operands: list[Any], dyed: Masks,
                        kind: Kind) -> tuple[list[Any], Masks]:
-  def bind(*operands: Any, **changes: Any) -> list[Any]:
-    out = eqn.primitive.bind(*operands, **eqn.params | changes)
-    return out if eqn.primitive.multiple_results else [out]
-
+  bind = functools.partial(jaxprs.bind, eqn.primitive, eqn.params)
   if all(mask is None for mask in dyed) or not any(graph.is_inexact(v.aval) for v in eqn.outvars):
     return bind(*operands), [None] * len(eqn.outvars)
-  if eqn.primitive.name == "cond":
-    return lax.switch(operands[0], [functools.partial(_shadowed, b, operands[1:], dyed[1:], kind)
-                                    for b in eqn.params["branches"]])
-  if eqn.primitive.name in ("scan", "while"):
-    return _shadowed_loop(_form(eqn.primitive, eqn.params), operands, dyed, kind)
+  match structure.of(eqn.primitive, eqn.params):
+    case structure.Branches(branches):
+      return lax.switch(operands[0], [functools.partial(_shadowed, b, operands[1:], dyed[1:], kind)
+                                      for b in branches])
+    case Loop() as loop:
+      return _shadowed_loop(_with_one_step(loop), operands, dyed, kind)
   operands = [jnp.asarray(x) if graph.is_inexact(atom.aval) else x
               for x, atom in zip(operands, eqn.invars)]
   results = bind(*operands)
@@ -112,61 +105,61 @@ def _shadowed_equation(eqn: core.JaxprEqn, operands: list[Any], dyed: Masks,
   return results, [mask & kind.holds(y, jnp) for mask, y in zip(reached, results)]
 
 
-def _shadowed_loop(form: _Form, operands: list[Any], dyed: Masks,
+def _shadowed_loop(loop: Loop, operands: list[Any], dyed: Masks,
                    kind: Kind) -> tuple[list[Any], Masks]:
-  (consts, carry, xs), (in_consts, in_carry, in_xs) = form.split(operands), form.split(dyed)
-  n, start = form.num_carry, (carry, _filled(in_carry, carry))
+  (consts, carry, xs), (in_consts, in_carry, in_xs) = _split(loop, operands), _split(loop, dyed)
+  n, start = len(carry), (carry, _filled(in_carry, carry))
 
   def step(state: Any, x: Any) -> Any:
-    out, marks = _shadowed(form.step, consts + state[0] + x[0], in_consts + state[1] + x[1], kind)
+    out, marks = _shadowed(loop.body, consts + state[0] + x[0], in_consts + state[1] + x[1], kind)
     return (out[:n], marks[:n]), (out[n:], marks[n:])
 
-  if form.condition is not None:
-    return lax.while_loop(lambda state: form.goes_on(consts, state[0]),
+  if loop.test is not None:
+    return lax.while_loop(lambda state: _goes_on(loop, consts, state[0]),
                           lambda state: step(state, ([], []))[0], start)
-  last, ys = lax.scan(step, start, (xs, in_xs), length=form.length, reverse=form.reverse)
+  last, ys = lax.scan(step, start, (xs, in_xs), length=loop.length, reverse=loop.reverse)
   return last[0] + ys[0], last[1] + ys[1]
 
 
-def _advance(form: _Form, kind: Kind, consts: list[Any], xs: list[Any], carry: list[Any],
+def _advance(loop: Loop, kind: Kind, consts: list[Any], xs: list[Any], carry: list[Any],
              start: Any, stop: Any, stop_at_kind: Any) -> tuple[Any, list[Any]]:
   def goes_on(state: Any) -> Any:
     found = functools.reduce(jnp.logical_or, (kind.holds(x, jnp).any() for x in state[1]), False)
-    return (state[0] < stop) & form.goes_on(consts, state[1]) & ~(stop_at_kind & found)
+    return (state[0] < stop) & _goes_on(loop, consts, state[1]) & ~(stop_at_kind & found)
 
   def step(state: Any) -> Any:
-    out = core.jaxpr_as_fun(form.step)(*consts, *state[1], *form.slices(xs, state[0]))
-    return state[0] + 1, out[:form.num_carry]
+    out = core.jaxpr_as_fun(loop.body)(*consts, *state[1], *_slices(loop, xs, state[0]))
+    return state[0] + 1, out[:len(carry)]
 
   return lax.while_loop(goes_on, step, (start, carry))
 
 
-def _descend(form: _Form, kind: Kind, consts: list[Any], xs: list[Any], carry: list[Any],
+def _descend(loop: Loop, kind: Kind, consts: list[Any], xs: list[Any], carry: list[Any],
              marks: Masks, start: Any, stop: Any) -> Masks:
   def step(i: Any, state: Any) -> Any:
-    out, marks = _shadowed(form.step, [*consts, *state[0], *form.slices(xs, i)],
+    out, marks = _shadowed(loop.body, [*consts, *state[0], *_slices(loop, xs, i)],
                            [None] * len(consts) + state[1] + [None] * len(xs), kind)
-    return out[:form.num_carry], marks[:form.num_carry]
+    return out[:len(carry)], marks[:len(carry)]
 
   return lax.fori_loop(start, stop, step, (carry, marks))[1]
 
 
-class Loop:
+class Steps:
   """The steps of one scan or while loop. They are counted in the order in which they run."""
 
-  def __init__(self, node: Node):
-    self._node, self._form = node, _form(node.primitive, node.params)
-    self._consts, self._initial, self._xs = self._form.split(node.inputs)
+  def __init__(self, node: Node, loop: Loop):
+    self._node, self._loop = node, _with_one_step(loop)
+    self._consts, self._initial, self._xs = _split(self._loop, node.inputs)
     self._fixed = [v.array for v in self._consts], [v.array for v in self._xs]
-    self._advance = api.jit(functools.partial(_advance, self._form), static_argnums=0)
-    self._descend = api.jit(functools.partial(_descend, self._form), static_argnums=0)
+    self._advance = api.jit(functools.partial(_advance, self._loop), static_argnums=0)
+    self._descend = api.jit(functools.partial(_descend, self._loop), static_argnums=0)
 
   def enter(self, position: int, at: Index, kind: Kind | None) -> Element | None:
     """Where an element of a result comes from, or None if a carry has no `kind` to follow."""
-    form = self._form
-    if position >= form.num_carry:
-      return Element(self._open(form.position(at[0]), kind)[position], at[1:])
-    steps = form.length if form.condition is None else self._run(kind, _ENDLESS)[0]
+    loop = self._loop
+    if position >= len(self._initial):
+      return Element(self._open(_row(loop, at[0]), kind)[position], at[1:])
+    steps = loop.length if loop.test is None else self._run(kind, _ENDLESS)[0]
     return self._source(steps, position, at, kind)
 
   def _run(self, kind: Kind | None, stop: int, since: tuple[int, list[Any]] | None = None,
@@ -180,13 +173,13 @@ class Loop:
     return int(step), carry
 
   def _open(self, step: int, kind: Kind | None) -> list[Value]:
-    node, row = self._node, self._form.position(step)
+    node, row = self._node, _row(self._loop, step)
     carry = [Value(x, link=functools.partial(self._source, step, i), depth=node.depth)
              for i, x in enumerate(self._run(kind, step)[1])]
     xs = [Value(v.host[row], link=functools.partial(_in_row, v, row), depth=v.depth)
           for v in self._xs]
-    name = "scan" if self._form.condition is None else "while_loop"
-    return graph.build(self._form.step, [*self._consts, *carry, *xs],
+    name = "scan" if self._loop.test is None else "while_loop"
+    return graph.build(self._loop.body, [*self._consts, *carry, *xs],
                        node.inside(notes.Iteration(name, row)), node.constant)
 
   def _source(self, step: int, position: int, at: Index, kind: Kind | None) -> Element | None:

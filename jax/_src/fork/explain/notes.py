@@ -13,9 +13,8 @@ from typing import Any
 
 from jax._src import config, core, source_info_util
 from jax._src import linear_util as lu
-from jax._src.fork.base import hooks
+from jax._src.fork.base import hooks, structure
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.base.structure import is_call
 from jax._src.lib import _jax
 
 # In the trace context, so that no jaxpr is reused that was traced without notes.
@@ -120,7 +119,8 @@ def in_derivative_rules(stock: Function) -> Function:
   @functools.wraps(stock)
   def process_primitive(self: Any, primitive: core.Primitive, tracers: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
-    if not taking.value or is_call(params) or not _any_traced(self, tracers):
+    if (not taking.value or structure.is_transformed_inside(params)
+        or not _any_traced(self, tracers)):
       return stock(self, primitive, tracers, params)
     with noting(Derivative(primitive)):
       out = stock(self, primitive, tracers, params)
@@ -141,7 +141,7 @@ def in_batching_rules(stock: Function) -> Function:
   @functools.wraps(stock)
   def process_primitive(self: Any, primitive: core.Primitive, tracers: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
-    if not taking.value or is_call(params):
+    if not taking.value or structure.is_transformed_inside(params):
       return stock(self, primitive, tracers, params)
     with noting(lanes := Lanes(self.axis_data.name)):
       out = stock(self, primitive, tracers, params)

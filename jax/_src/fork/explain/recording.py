@@ -21,6 +21,7 @@ from jax._src import (
   xla_bridge,
 )
 from jax._src import linear_util as lu
+from jax._src.fork.base import structure
 from jax._src.fork.explain import graph, notes, replayable
 from jax._src.fork.explain.graph import Node, Value
 
@@ -58,8 +59,8 @@ class Recorder(core.Trace):
     if primitive.is_high(*avals, **params):
       return self._call(functools.partial(primitive.to_lojax, **params), *args)
     if primitive.name == "jit":
-      jaxpr = params["jaxpr"]
-      if not replayable.is_repeatable(jaxpr):  # Its insides can be seen now or never.
+      jaxpr, = structure.jaxprs_in(params)
+      if not replayable.needs_no_effects(jaxpr):  # Its insides can be seen now or never.
         return self._call(core.jaxpr_as_fun(jaxpr), *args)
       params = params | dict(donated_invars=(False,) * len(args))
 
@@ -77,7 +78,7 @@ class Recorder(core.Trace):
       results += [x for x, ref in zip(args, is_ref) if ref]
     node = Node(primitive, replayable.without_shardings(params), inputs, source,
                 core.JaxprEqnContext(), self.value_of)
-    if replayable.must_be_opened(primitive) or any(is_ref):
+    if replayable.must_be_opened(primitive, params) or any(is_ref):
       node.open = functools.cache(functools.partial(_open, node, params, is_ref))
     node.outputs = [Value(_contents(x), node=node, position=i) for i, x in enumerate(results)]
     for x, value in zip(results, node.outputs):

@@ -13,10 +13,10 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, callback, core, effects, lax, source_info_util, util, xla_bridge
+from jax._src import api, callback, core, effects, lax, source_info_util, xla_bridge
 from jax._src import flattree as ft
 from jax._src import numpy as jnp
-from jax._src.fork.base import structure
+from jax._src.fork.base import jaxprs, structure
 from jax._src.fork.explain import graph, notes
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import parallel
@@ -29,7 +29,6 @@ _IDENTITIES = frozenset({
     "device_put", "layout_constraint", "name", "optimization_barrier", "preduced", "pvary",
     "reduced_vary_cast", "relayout", "reshard", "retag_varying", "sharding_constraint",
     "stop_gradient", "vary_unreduced_cast", "with_memory_space_constraint"})
-_LOOPS_AND_BRANCHES = frozenset({"scan", "while", "cond"})
 
 
 class Unrepeatable(Exception):
@@ -39,26 +38,25 @@ class Unrepeatable(Exception):
     self.primitive, self.source, self.reason = primitive, source, reason
 
 
-def must_be_opened(primitive: core.Primitive) -> bool:
-  name = primitive.name
-  return any(name in table for table in (structure.PARAMETERS, _IDENTITIES, _LOOPS_AND_BRANCHES,
-                                         _RULES))
+def must_be_opened(primitive: core.Primitive, params: Params) -> bool:
+  return primitive.name in _IDENTITIES or primitive.name in _RULES or isinstance(
+      structure.of(primitive, params), (structure.Call, structure.Branches, structure.Loop))
 
 
 def _acts(eqn: core.JaxprEqn) -> bool:
   """Whether it has an effect on the world, other than through a jaxpr that it calls."""
   inner = (effects.JaxprInputEffect, core.NamedAxisEffect, core.InternalMutableArrayEffect)
-  return not must_be_opened(eqn.primitive) and any(not isinstance(e, inner) for e in eqn.effects)
+  return (any(not isinstance(effect, inner) for effect in eqn.effects)
+          and not must_be_opened(eqn.primitive, eqn.params))
 
 
 def _is_used(eqn: core.JaxprEqn) -> bool:
   return any(not isinstance(v, core.DropVar) for v in eqn.outvars)
 
 
-def is_repeatable(jaxpr: core.Jaxpr) -> bool:
-  return not jaxpr.effects or all(
-      not (_acts(eqn) and _is_used(eqn))
-      and all(map(is_repeatable, core.jaxprs_in_params(eqn.params))) for eqn in jaxpr.eqns)
+def needs_no_effects(jaxpr: core.Jaxpr) -> bool:
+  """Whether `jaxpr` can do without its side effects, because it uses none of their results."""
+  return not jaxpr.effects or not any(_acts(e) and _is_used(e) for e in jaxprs.equations(jaxpr))
 
 
 def without_shardings(params: Params) -> Params:
@@ -96,20 +94,18 @@ def of_operation(primitive: core.Primitive, params: Params, avals: Sequence[Any]
 
 
 def _run(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
-  env = dict(zip(jaxpr.all_invars, [*jaxpr.consts, *args], strict=True))
-  read = lambda atom: atom.val if isinstance(atom, core.Literal) else env[atom]
-  for eqn in jaxpr.eqns:
+  return jaxprs.evaluate(jaxpr, args, _step)
+
+
+def _step(eqn: core.JaxprEqn, operands: list[Any]) -> list[Any]:
+  if _acts(eqn) and _is_used(eqn):
     stack = source_info_util.current_name_stack() + eqn.source_info.name_stack
-    if _acts(eqn):
-      if _is_used(eqn):
-        raise Unrepeatable(eqn.primitive, eqn.source_info.replace(name_stack=stack),
-                           "that would repeat its side effect")
-    elif eqn.outvars or eqn.effects:
-      with (source_info_util.user_context(eqn.source_info.traceback, name_stack=stack),
-            eqn.ctx.manager, graph.without_mesh()):
-        results = _apply(eqn.primitive, list(map(read, eqn.invars)), eqn.params)
-      env.update(zip(eqn.outvars, results, strict=True))
-  return list(map(read, jaxpr.outvars))
+    raise Unrepeatable(eqn.primitive, eqn.source_info.replace(name_stack=stack),
+                       "that would repeat its side effect")
+  if _acts(eqn) or not (eqn.outvars or eqn.effects):
+    return [None] * len(eqn.outvars)
+  with jaxprs.context(eqn), graph.without_mesh():
+    return _apply(eqn.primitive, operands, eqn.params)
 
 
 def _call(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
@@ -120,16 +116,18 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
   name = primitive.name
   if name in _IDENTITIES:
     return list(args)
-  if key := structure.PARAMETERS.get(name):
-    return _call(params[key], *args)
   if name in _RULES:
     return _RULES[name](*args, **params)
-  if name == "cond" and (platforms := params.get("branches_platforms")):
-    here = xla_bridge.expand_platform_alias(xla_bridge.default_backend())
-    chosen = next(i for i, p in enumerate(platforms) if p is None or set(p) & set(here))
-    return _call(params["branches"][chosen], *args[1:])
-  if name in _LOOPS_AND_BRANCHES:
-    params = {key: _retraced(x) for key, x in params.items()}
+  match shape := structure.of(primitive, params):
+    case structure.Call():
+      return _call(shape.jaxpr, *shape.inputs(args))
+    case structure.Branches(branches, platforms=platforms) if platforms:
+      here = set(xla_bridge.expand_platform_alias(xla_bridge.default_backend()))
+      chosen = next(b for b, names in zip(branches, platforms) if names is None or here & {*names})
+      return _call(chosen, *args[1:])
+    case structure.Branches() | structure.Loop():
+      params = params | shape.with_jaxprs(
+          *(trace(functools.partial(_run, jaxpr), jaxpr.in_avals) for jaxpr in shape.jaxprs))
   # Each device of a shard_map made its own call.
   if name == "pure_callback" and args:
     params = params | dict(vmap_method="broadcast_all",
@@ -137,11 +135,10 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
   elif params.get("vmap_method", "") is None:
     params = params | dict(vmap_method="sequential")
   try:
-    out = primitive.bind(*args, **primitive.get_bind_params(without_shardings(params)))
+    return jaxprs.bind(primitive, without_shardings(params), *args)
   except NotImplementedError:
     raise Unrepeatable(primitive, source_info_util.current(),
                        "one device cannot imitate it") from None
-  return list(out) if primitive.multiple_results else [out]
 
 
 def _call_each(params: Params, rank: int, *args: Any) -> list[np.ndarray]:
@@ -151,17 +148,6 @@ def _call_each(params: Params, rank: int, *args: Any) -> list[np.ndarray]:
   calls = [callback.pure_callback_impl(*(x[at] for x in operands), **params)
            for at in np.ndindex(devices)]
   return [np.stack(ys).reshape(devices + ys[0].shape) for ys in zip(*calls)]
-
-
-def _retraced(param: Any) -> Any:
-  if isinstance(param, core.Jaxpr):
-    return trace(functools.partial(_run, param), param.in_avals)
-  return tuple(map(_retraced, param)) if type(param) is tuple else param
-
-
-def _linear_solve(*args: Any, const_lengths: Any, jaxprs: Any) -> list[Any]:
-  _, _, consts, _, b = util.split_list(args, list(const_lengths))
-  return _call(jaxprs.solve, *consts, *b)
 
 
 def _shard_map(*args: Any, jaxpr: core.Jaxpr, mesh: Any, in_specs: Any, out_specs: Any,
@@ -231,7 +217,6 @@ def _all_gather(x: Any, *, axis_name: Any, all_gather_dimension: int, tiled: boo
 _RULES: dict[str, Callable[..., list[Any]]] = {
     "all_gather_invariant": _all_gather,
     "all_gather_reduced": _all_gather,
-    "custom_linear_solve": _linear_solve,
     "ppermute": _ppermute,
     "psum_invariant": lambda *xs, axes: list(parallel.psum(xs, axes)),
     "shard_map": _shard_map,

@@ -13,15 +13,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from jax._src import source_info_util
-from jax._src.fork.explain import notes
+from jax._src.fork.explain import notes, with_numerics
 from jax._src.fork.explain.graph import Index
 from jax._src.fork.explain.report import Line
 from jax._src.source_info_util import SourceInfo
 
 _LIBRARY_MODULES = ("jax.numpy", "jax.scipy", "jax.nn", "jax.random", "jax.image", "jax.lax.linalg")
-
-_SCIPY = [str(pathlib.PurePath("jax/_src", folder)) for folder in (
-    "scipy", "fork/numerics/kernels", "fork/numerics/special", "fork/numerics/distributions")]
 
 _RawFrame = tuple[types.CodeType, int]
 
@@ -106,7 +103,7 @@ def library_function(source: SourceInfo) -> str | None:
     for length in (2, 1):
       if len(named := [n for n in names if n.split(".")[-length:] == callee[-length:]]) == 1:
         return named[0]
-    passed_scipy |= any(folder in code.co_filename for folder in _SCIPY)
+    passed_scipy |= with_numerics.is_in_scipy(code)
   return None
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax._src.fork.base import structure
 from jax._src.fork.explain import dependence, graph, loops, notes, written_nans
 from jax._src.fork.explain.graph import Element, Index, Kind, Node, Value
 
@@ -72,11 +73,11 @@ class Walker:
         inner = value.link(at, kind)
       elif node and node.open:
         inner = Element(node.open()[value.position], at)
-      elif node and node.primitive.name == "cond":
+      elif node and isinstance(node.shape, structure.Branches):
         inner = Element(self._inside(node)[value.position], at)
         if kind is Kind.ZERO and not inner.value.node and inner.value not in node.inputs:
           return element  # The branch returns a constant, so the cond itself is the mask.
-      elif node and node.primitive.name in ("scan", "while"):
+      elif node and isinstance(node.shape, structure.Loop):
         inner = self._inside(node).enter(value.position, at, kind)
       else:
         return element
@@ -89,13 +90,12 @@ class Walker:
 
   def _inside(self, node: Node) -> Any:
     if node not in self._insides:
-      if node.primitive.name == "cond":
-        branches = node.params["branches"]
-        taken = int(np.clip(node.inputs[0].host, 0, len(branches) - 1))
-        self._insides[node] = graph.build(branches[taken], node.inputs[1:], node.inside(),
-                                          node.constant)
-      else:
-        self._insides[node] = loops.Loop(node)
+      match node.shape:
+        case structure.Branches(branches):
+          taken = branches[int(np.clip(node.inputs[0].host, 0, len(branches) - 1))]
+          self._insides[node] = graph.build(taken, node.inputs[1:], node.inside(), node.constant)
+        case structure.Loop() as loop:
+          self._insides[node] = loops.Steps(node, loop)
     return self._insides[node]
 
   def ancestors(self, step: Step) -> Iterator[Value]:
@@ -167,7 +167,8 @@ def step(result: Element, kind: Kind) -> Step:
     candidates = _able_to_pass_on(name, operands, kind)
   elif name in notes.CONTRACTIONS:
     candidates = operands = _factors(result, node, kind)
-  elif name in dependence.OPAQUE or name == "cond" or _is_cancellation(name, result, node, kind):
+  elif (isinstance(node.shape, (structure.Foreign, structure.Branches))
+        or _is_cancellation(name, result, node, kind)):
     candidates = operands = []
   else:
     candidates = operands = feeding(result, _suspects(name, node, kind))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from jax._src import core
 from jax._src import numpy as jnp
-from jax._src.fork.explain import sources
+from jax._src.fork.explain import sources, with_numerics
 from jax._src.source_info_util import SourceInfo
 
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_finite"})
@@ -26,8 +26,7 @@ LOGIC = frozenset({"and", "or", "not", "convert_element_type"})
 
 def computes_nan(source: SourceInfo) -> bool:
   """Whether the operation is part of the inf - inf by which jax.scipy writes a NaN."""
-  return any(code.co_filename.endswith("undefined.py")
-             for code, _ in sources.frames(source))
+  return any(with_numerics.writes_nan(code) for code, _ in sources.frames(source))
 
 
 class Predicates:

@@ -11,9 +11,8 @@ from typing import Any
 
 from jax._src import core, traceback_util, tree_util, util
 from jax._src import linear_util as lu
-from jax._src.fork.base import hooks
+from jax._src.fork.base import hooks, structure
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.base.structure import is_call
 from jax._src.fork.strong_zeros import tracking
 from jax._src.fork.strong_zeros.flag import strong_zeros
 
@@ -22,7 +21,7 @@ def in_jvp_rules(stock: Function) -> Function:
   @functools.wraps(stock)
   def process_primitive(self: Any, primitive: core.Primitive, tracers: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
-    if not strong_zeros.value or is_call(params):
+    if not strong_zeros.value or structure.is_transformed_inside(params):
       return stock(self, primitive, tracers, params)
     return _push_forward(self, tracers, primitive.multiple_results,
                          lambda trace, args: stock(trace, primitive, args, params))
@@ -73,7 +72,7 @@ def in_linearized_jvp_rules(stock: Function) -> Function:
 
 @lu.transformation2
 def _track_jvp(jvp: Function, primals: Any, tangents: Any, **params: Any) -> Any:
-  if is_call(params):
+  if structure.is_transformed_inside(params):
     return jvp(primals, tangents, **params)
   return _tracked(lambda ts: jvp(primals, ts, **params), primals, tangents)
 

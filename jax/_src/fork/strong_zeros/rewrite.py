@@ -5,15 +5,14 @@ A value is a tangent if it is inexact and computed from a tangent.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax._src import core, dtypes, util
-from jax._src.fork.base import structure
+from jax._src.fork.base import jaxprs, structure
 
-Flags = tuple[bool, ...]  # Which of some values are tangents.
+Flags = Sequence[bool]  # Which of some values are tangents.
 Params = dict[str, Any]
 
 
@@ -35,9 +34,10 @@ def operation(primitive: core.Primitive, params: Params, avals: Sequence[core.Ab
   if twin := twins.get(primitive):
     if any(tangents[twin.linear]) and _is_comparable(primitive, params, avals):
       return twin.primitive, params, None
-  elif rule := _RULES.get(primitive.name):
-    changes, results = rule(params, tangents)
-    return primitive, params | changes, results
+  elif shape := structure.of(primitive, params):
+    rule = _RULES.get(primitive.name)
+    changes, results = rule(shape, params, tangents) if rule else _default_rule(shape, tangents)
+    return primitive, params | changes if changes else params, results
   return primitive, params, None
 
 
@@ -48,87 +48,82 @@ def _is_comparable(primitive: core.Primitive, params: Params, avals: Sequence[An
 
 
 @util.weakref_lru_cache
-def _changed(jaxpr: core.Jaxpr, tangents: Flags) -> tuple[core.Jaxpr | None, Flags]:
+def _changed(jaxpr: core.Jaxpr, tangents: tuple[bool, ...]) -> tuple[core.Jaxpr | None, Flags]:
   """The rewritten jaxpr, or None if it is the same, which the cache would keep alive."""
-  # The flags may begin with those of the constants.
-  known = {v for v, is_tangent in zip(jaxpr.all_invars[::-1], tangents[::-1]) if is_tangent}
-  flags = lambda atoms: tuple(isinstance(a, core.Var) and a in known for a in atoms)
-  eqns, changed = [], False
-  for eqn in jaxpr.eqns:
-    if any(operands := flags(eqn.invars)):
-      primitive, params, results = operation(
-          eqn.primitive, eqn.params, [a.aval for a in eqn.invars], operands)
-      known.update(v for i, v in enumerate(eqn.outvars)
-                   if (results is None or results[i]) and can_be_tangent(v.aval))
-      if primitive is not eqn.primitive or params is not eqn.params:
-        eqn, changed = eqn.replace(primitive=primitive, params=params), True
+  eqns = []
+
+  def step(eqn: core.JaxprEqn, operands: list[bool]) -> list[bool]:
     eqns.append(eqn)
-  return (jaxpr.replace(eqns=eqns) if changed else None), flags(jaxpr.outvars)
+    if not any(operands):
+      return [False] * len(eqn.outvars)
+    primitive, params, results = operation(
+        eqn.primitive, eqn.params, [a.aval for a in eqn.invars], operands)
+    if primitive is not eqn.primitive or params is not eqn.params:
+      eqns[-1] = eqn.replace(primitive=primitive, params=params)
+    return [(results is None or results[i]) and can_be_tangent(v.aval)
+            for i, v in enumerate(eqn.outvars)]
+
+  # The flags may begin with those of the constants.
+  consts, args = util.split_list(tangents, [len(tangents) - len(jaxpr.invars)])
+  results = jaxprs.evaluate(jaxpr, args, step, lift=lambda _: False, consts=consts or None)
+  changed = any(new is not old for new, old in zip(eqns, jaxpr.eqns))
+  return (jaxpr.replace(eqns=eqns) if changed else None), results
 
 
 def _jaxpr(jaxpr: core.Jaxpr, tangents: Flags) -> tuple[core.Jaxpr, Flags]:
-  changed, results = _changed(jaxpr, tangents)
+  changed, results = _changed(jaxpr, tuple(tangents))
   return changed or jaxpr, results
 
 
-def _call(key: str, params: Params, tangents: Flags) -> tuple[Params, Flags]:
-  jaxpr, results = _jaxpr(params[key], tangents)
-  return {key: jaxpr}, results
+# A rule returns the parameters that change, and which results are tangents, or None if all are.
+Rewritten = tuple[Params, Flags | None]
 
 
-def _cond(params: Params, tangents: Flags) -> tuple[Params, Flags]:
-  branches, results = util.unzip2(_jaxpr(b, tangents[1:]) for b in params["branches"])
-  return {"branches": branches}, tuple(map(any, zip(*results)))
+def _default_rule(shape: structure.Shape, tangents: Flags) -> Rewritten:
+  match shape:
+    case structure.Call():
+      jaxpr, results = _jaxpr(shape.jaxpr, shape.inputs(tangents))
+      return shape.with_jaxprs(jaxpr), results
+    case structure.Mapped([jaxpr]):
+      jaxpr, results = _jaxpr(jaxpr, tangents)
+      return shape.with_jaxprs(jaxpr), results
+    case structure.Branches():
+      branches, flags = util.unzip2(_jaxpr(branch, tangents[1:]) for branch in shape.jaxprs)
+      return shape.with_jaxprs(*branches), list(map(any, zip(*flags)))
+    case structure.Loop():
+      return _loop(shape, tangents)
+  return {}, None
 
 
-def _loop(body: core.Jaxpr, tangents: Flags, start: int, size: int) -> tuple[core.Jaxpr, Flags]:
-  """Rewrites a body whose `size` carries begin at operand `start`."""
+def _loop(loop: structure.Loop, tangents: Flags) -> Rewritten:
+  _, consts, carry, xs = loop.split(tangents)
   while True:
-    rewritten, results = _jaxpr(body, tangents)
-    before = tangents[start:start + size]
-    after = tuple(a or b for a, b in zip(before, results))
-    if after == before:
-      return rewritten, (*after, *results[size:])
-    tangents = (*tangents[:start], *after, *tangents[start + size:])
+    body, results = _jaxpr(loop.body, consts + carry + xs)
+    if (wider := [a or b for a, b in zip(carry, results)]) == carry:
+      return loop.with_jaxprs(body, *loop.jaxprs[1:]), [*carry, *results[len(carry):]]
+    carry = wider
 
 
-def _scan(params: Params, tangents: Flags) -> tuple[Params, Flags]:
-  consts, carries, _ = params["ft_in"].unpack()
-  body, results = _loop(params["jaxpr"], tangents, len(consts), len(carries))
-  return {"jaxpr": body}, results
-
-
-def _while(params: Params, tangents: Flags) -> tuple[Params, Flags]:
-  tangents, start = tangents[params["cond_nconsts"]:], params["body_nconsts"]
-  body, results = _loop(params["body_jaxpr"], tangents, start, len(tangents) - start)
-  return {"body_jaxpr": body}, results
-
-
-def _linear_solve(params: Params, tangents: Flags) -> tuple[Params, None]:
+def _linear_solve(call: structure.Shape, params: Params, tangents: Flags) -> Rewritten:
   """The operator, the solver and their transposes are all applied to tangents."""
-  jaxprs, lengths = params["jaxprs"], params["const_lengths"]
-  vector = (True,) * (len(tangents) - sum(lengths))
-  return {"jaxprs": type(jaxprs)(*(jaxpr and _jaxpr(jaxpr, (False,) * consts + vector)[0]
-                                   for jaxpr, consts in zip(jaxprs, lengths)))}, None
+  solves = params["jaxprs"]
+  return {"jaxprs": solves._make(jaxpr and _after(jaxpr, count)
+                                 for jaxpr, count in zip(solves, params["const_lengths"]))}, None
 
 
-def _linear_call(params: Params, tangents: Flags) -> tuple[Params, Flags]:
+def _linear_call(call: structure.Shape, params: Params, tangents: Flags) -> Rewritten:
   def transpose_thunk() -> tuple[core.Jaxpr, Any]:
     jaxpr, consts = params["transpose_thunk"]()
-    fixed = len(consts) + params["num_res"]
-    return _jaxpr(jaxpr, tuple(i >= fixed for i in range(len(jaxpr.invars))))[0], consts
+    return _after(jaxpr, len(consts) + params["num_res"]), consts
 
-  changes, results = _call("callee", params, tangents)
+  changes, results = _default_rule(call, tangents)
   return changes | {"transpose_thunk": transpose_thunk}, results
 
 
-# By name, because these primitives do not exist yet.
-_RULES: dict[str, Callable[[Params, Flags], tuple[Params, Flags | None]]] = {
-    **{name: functools.partial(_call, key) for name, key in structure.PARAMETERS.items()},
-    "cond": _cond,
-    "custom_linear_solve": _linear_solve,
-    "linear_call": _linear_call,
-    "scan": _scan,
-    "shard_map": functools.partial(_call, "jaxpr"),
-    "while": _while,
-}
+def _after(jaxpr: core.Jaxpr, count: int) -> core.Jaxpr:
+  """Rewrites a jaxpr whose inputs are tangents, but for the first `count`."""
+  return _jaxpr(jaxpr, [i >= count for i in range(len(jaxpr.invars))])[0]
+
+
+# For calls that hold a second function. By name, because these primitives do not exist yet.
+_RULES = {"custom_linear_solve": _linear_solve, "linear_call": _linear_call}

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from jax._src import basearray, core
 from jax._src import linear_util as lu
+from jax._src.fork.base import structure
 from jax._src.fork.strong_zeros import rewrite
 
 Marks = weakref.WeakValueDictionary[int, Any]
@@ -57,8 +58,9 @@ class TangentTrace(core.Trace):
 
   def process_primitive(self, primitive: core.Primitive, args: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
-    # Outside all tracing, a jit keeps the arrays that it closes over in its jaxpr.
-    closed_over = params["jaxpr"].consts if primitive.name == "jit" else ()
+    # Outside all tracing, a call keeps the arrays that it closes over in its jaxpr.
+    shape = structure.of(primitive, params)
+    closed_over = shape.jaxpr.consts if isinstance(shape, structure.Call) else ()
     tangents = tuple(map(self.is_tangent, (*closed_over, *args)))
     avals = [core.typeof(x) for x in args]
     if not any(tangents):

@@ -102,14 +102,20 @@ def _forwarded(branches: Sequence[traced.Traced], args: list[Any]) -> dict[int, 
           if first is not None and all(other is first for other in others)}
 
 
+def raised_to_predicate(axis_data: Any, args: Sequence[Any], branches: Sequence[core.Jaxpr]
+                        ) -> tuple[Sequence[Any], Sequence[core.Jaxpr]]:
+  """A batched predicate, `args[0]`, becomes a select, which raises operands to its own axes."""
+  axes = vma.of(args[0]) - frozenset(axis_data.spmd_name or ())
+  if not (vma.automatic() and any(axes - vma.of(x) for x in args)):
+    return args, branches
+  return [vma.vary(x, axes) for x in args], tuple(retype.uniformly(b, axes) for b in branches)
+
+
 def promoting_batching_rule(stock: Function) -> Function:
-  """A batched predicate becomes a select, which raises operands to its own axes."""
   @functools.wraps(stock)
   def rule(axis_data: Any, args: Sequence[Any], dims: Sequence[int | None], *,
            branches: Sequence[core.Jaxpr], **params: Any) -> Any:
-    axes = vma.of(args[0]) - frozenset(axis_data.spmd_name or ())
-    if dims[0] is not None and vma.automatic() and any(axes - vma.of(x) for x in args):
-      args = [vma.vary(x, axes) for x in args]
-      branches = tuple(retype.uniformly(branch, axes) for branch in branches)
+    if dims[0] is not None:
+      args, branches = raised_to_predicate(axis_data, args, branches)
     return stock(axis_data, args, dims, branches=branches, **params)
   return rule

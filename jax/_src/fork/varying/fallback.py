@@ -23,7 +23,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jax._src import api_util, config, core, source_info_util, traceback_util, util
-from jax._src.fork.base import pickling
+from jax._src.fork.base import pickling, structure
 
 # Part of each equation's context, since derivative rules are traced long after the body.
 stock_types = config.State[bool](
@@ -88,7 +88,7 @@ def _marks(params: dict[str, Any], source: source_info_util.SourceInfo) -> list[
   """The marks on one operation, or else the first in its jaxprs."""
   stack: tuple[Any, ...] = source.name_stack.stack
   return ([(entry.operation, source) for entry in stack if isinstance(entry, _Mark)]
-          or next(filter(None, map(_marks_in, core.jaxprs_in_params(params))), []))
+          or next(filter(None, map(_marks_in, structure.jaxprs_in(params))), []))
 
 
 @util.weakref_lru_cache

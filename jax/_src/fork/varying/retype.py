@@ -17,7 +17,7 @@ import numpy as np
 from jax._src import api_util, core, dtypes, source_info_util, tree_util
 from jax._src import flattree as ft
 from jax._src import linear_util as lu
-from jax._src.fork.base import vma
+from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import NO_AXES, Axes
 from jax._src.fork.varying import analysis, erasure
 from jax._src.interpreters import partial_eval as pe
@@ -28,33 +28,22 @@ bwd_gained_axes = contextvars.ContextVar[Axes]("bwd_gained_axes", default=NO_AXE
 
 
 def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES) -> list[Any]:
-  env = dict(zip(jaxpr.all_invars, [*jaxpr.consts, *args], strict=True))
-
-  def read(atoms: Sequence[core.Atom]) -> list[Any]:
-    return [atom.val if isinstance(atom, core.Literal) else env[atom] for atom in atoms]
-
   trace, outer_stack = core.trace_ctx.trace, source_info_util.current_name_stack()
   staging = isinstance(trace, pe.DynamicJaxprTrace) and not jaxpr.is_high
-  for eqn in jaxpr.eqns:
-    operands = read(eqn.invars)
+
+  def step(eqn: core.JaxprEqn, operands: list[Any]) -> list[Any]:
     gained = NO_AXES
     for x, var in zip(operands, eqn.invars):
       if isinstance(x, core.Tracer) and x.aval is not var.aval:
         gained |= _gained(x, var)
-    source = eqn.source_info
-    if outer_stack.stack:
-      source = source.replace(name_stack=outer_stack + source.name_stack)
     if staging and not gained and not eqn.effects:
-      results = _copy(trace, eqn, operands, source)
-    else:
-      with (source_info_util.user_context(source.traceback, name_stack=source.name_stack),
-            eqn.ctx.manager):
-        if gained or local & analysis.named_axes(eqn.effects):
-          results = _RULES.get(eqn.primitive.name, _default_rule)(eqn, operands, gained, local)
-        else:
-          results = _bind(eqn, operands)
-    env.update(zip(eqn.outvars, results))
-  return read(jaxpr.outvars)
+      return _copy(trace, eqn, operands, outer_stack)
+    with jaxprs.context(eqn):
+      if gained or local & vma.named_in(eqn.effects):
+        return _RULES.get(eqn.primitive.name, _default_rule)(eqn, operands, gained, local)
+      return _bind(eqn, operands)
+
+  return jaxprs.evaluate(jaxpr, args, step)
 
 
 def retyped(jaxpr: core.Jaxpr, inputs: Iterable[Axes], outputs: Iterable[Axes],
@@ -69,8 +58,7 @@ def _retyped(jaxpr: core.Jaxpr, inputs: tuple[Axes, ...], outputs: tuple[Axes, .
   def run(*args: Any) -> list[Any]:
     return list(map(vma.vary, evaluate(jaxpr, args, local), outputs))
 
-  avals = ft.flatten_args(*map(vma.vary_type, jaxpr.in_avals, inputs))
-  return pe.trace_to_jaxpr_nocache(run, avals, jaxpr.debug_info.with_unknown_names())[0]
+  return jaxprs.trace_like(jaxpr, run, list(map(vma.vary_type, jaxpr.in_avals, inputs)))
 
 
 def call(f: Callable[..., Any], avals: Any, *args: Any, local: Axes = NO_AXES) -> Any:
@@ -102,8 +90,11 @@ def _axes(values: Iterable[Any]) -> list[Axes]:
 
 
 def _copy(trace: Any, eqn: core.JaxprEqn, operands: Sequence[Any],
-          source: source_info_util.SourceInfo) -> list[Any]:
+          outer_stack: source_info_util.NameStack) -> list[Any]:
   """Stages an equation whose types stay, at a fraction of the cost of binding it."""
+  source = eqn.source_info
+  if outer_stack.stack:
+    source = source.replace(name_stack=outer_stack + source.name_stack)
   tracers = [x if isinstance(x, core.Tracer) and x._trace is trace
              else trace.to_jaxpr_tracer(dtypes.canonicalize_value(x), source) for x in operands]
   return trace.emit_eqn(tracers, [var.aval for var in eqn.outvars], eqn.primitive, eqn.params,
@@ -111,9 +102,7 @@ def _copy(trace: Any, eqn: core.JaxprEqn, operands: Sequence[Any],
 
 
 def _bind(eqn: core.JaxprEqn, operands: Sequence[Any], **changes: Any) -> list[Any]:
-  primitive = eqn.primitive
-  results = primitive.bind(*operands, **primitive.get_bind_params(eqn.params | changes))
-  return results if primitive.multiple_results else [results]
+  return jaxprs.bind(eqn.primitive, eqn.params, *operands, **changes)
 
 
 # A rule takes the equation, its operands, the axes that they gained, and `local`.
@@ -121,10 +110,48 @@ def _bind(eqn: core.JaxprEqn, operands: Sequence[Any], **changes: Any) -> list[A
 
 def _default_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
                   local: Axes) -> list[Any]:
-  if analysis.is_opaque(eqn):
-    return _opaque_rule(eqn, operands, gained, local)
+  shape = structure.of(eqn.primitive, eqn.params)
+  if analysis.has_fixed_types(eqn, shape):
+    return _erasing_rule(eqn, operands, gained, local)
+  match shape:
+    case structure.Call():
+      jaxpr = retyped(shape.jaxpr, _axes(shape.inputs(operands)), [NO_AXES] * len(eqn.outvars),
+                      local)
+      return _bind(eqn, operands, **shape.with_jaxprs(jaxpr))
+    case structure.Branches():
+      return _branch(eqn, shape, operands, local)
+    case structure.Loop():
+      return _loop(eqn, shape, operands, local)
   results = _bind(eqn, [vma.vary(x, gained) for x in operands])
   return [vma.vary(y, gained) for y in results]  # Callbacks do not pass axes on.
+
+
+def _branch(eqn: core.JaxprEqn, shape: structure.Branches, operands: list[Any],
+            local: Axes) -> list[Any]:
+  index, *operands = operands
+  predicate = _gained(index, eqn.invars[0])
+  if predicate:
+    local |= predicate - analysis.written_collectives(*shape.jaxprs)
+  operands = [hoist(x, local) for x in operands]
+  inputs = _axes(operands)
+  outputs = [local | vma.union(each) for each
+             in zip(*(analysis.output_axes(branch, inputs) for branch in shape.jaxprs))]
+  changes = shape.with_jaxprs(*(retyped(branch, inputs, outputs, local) for branch in shape.jaxprs))
+  return [vma.vary(y, predicate) for y in _bind(eqn, [index, *operands], **changes)]
+
+
+def _loop(eqn: core.JaxprEqn, loop: structure.Loop, operands: list[Any], local: Axes) -> list[Any]:
+  test_consts, consts, carry, xs = loop.split(operands)
+  axes = analysis.carry_axes(loop.body, _axes(consts), [local | vma.of(x) for x in carry],
+                             _axes(xs), loop.test, _axes(test_consts))
+  carry, tests = list(map(vma.vary, carry, axes)), []
+  if test := loop.test:
+    predicate, = analysis.output_axes(test, _axes(test_consts) + axes)
+    local |= predicate - vma.of_type(test.out_avals[0]) - analysis.written_collectives(*loop.jaxprs)
+    tests = [retyped(test, _axes(test_consts) + axes, [NO_AXES], local)]
+  outputs = axes + [NO_AXES] * (len(eqn.outvars) - len(carry))
+  body = retyped(loop.body, _axes(consts + carry + xs), outputs, local)
+  return _bind(eqn, test_consts + consts + carry + xs, **loop.with_jaxprs(body, *tests))
 
 
 def _mixed_axes(eqn: core.JaxprEqn, gained: Axes) -> Axes:
@@ -132,8 +159,8 @@ def _mixed_axes(eqn: core.JaxprEqn, gained: Axes) -> Axes:
   return gained & vma.union(vma.of_type(var.aval) for var in (*eqn.invars, *eqn.outvars))
 
 
-def _opaque_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
-                 local: Axes) -> list[Any]:
+def _erasing_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
+                  local: Axes) -> list[Any]:
   # An axis that the equation never saw can be hidden from it. On a mixed axis it has
   # casts of its own, and so needs operands that are equal on all devices, as hoisted
   # ones are.
@@ -167,46 +194,6 @@ def _psum_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axe
   return _bind(eqn, operands, axes=axes) if axes else operands
 
 
-def _call_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
-  key = analysis.CALLS[eqn.primitive.name]
-  jaxpr = retyped(eqn.params[key], _axes(operands), [NO_AXES] * len(eqn.outvars), local)
-  return _bind(eqn, operands, **{key: jaxpr})
-
-
-def _cond_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
-  (index, *operands), branches = operands, eqn.params["branches"]
-  predicate = _gained(index, eqn.invars[0])
-  if predicate:
-    local |= predicate - analysis.written_collectives(*branches)
-  operands = [hoist(x, local) for x in operands]
-  inputs = _axes(operands)
-  outputs = [local | vma.union(each) for each
-             in zip(*(analysis.output_axes(branch, inputs) for branch in branches))]
-  branches = tuple(retyped(branch, inputs, outputs, local) for branch in branches)
-  return [vma.vary(y, predicate) for y in _bind(eqn, [index, *operands], branches=branches)]
-
-
-def _scan_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
-  body = eqn.params["jaxpr"]
-  consts, carry, xs = analysis.split_operands(eqn, operands)
-  axes = analysis.carry_axes(body, _axes(consts), [local | vma.of(x) for x in carry], _axes(xs))
-  operands = [*consts, *map(vma.vary, carry, axes), *xs]
-  outputs = axes + [NO_AXES] * (len(eqn.outvars) - len(carry))
-  return _bind(eqn, operands, jaxpr=retyped(body, _axes(operands), outputs, local))
-
-
-def _while_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
-  test, body = eqn.params["cond_jaxpr"], eqn.params["body_jaxpr"]
-  test_consts, consts, carry = analysis.split_operands(eqn, operands)
-  axes = analysis.carry_axes(body, _axes(consts), [local | vma.of(x) for x in carry],
-                             test=test, test_consts=_axes(test_consts))
-  predicate, = analysis.output_axes(test, _axes(test_consts) + axes)
-  local |= predicate - vma.of_type(test.out_avals[0]) - analysis.written_collectives(test, body)
-  return _bind(eqn, [*test_consts, *consts, *map(vma.vary, carry, axes)],
-               cond_jaxpr=retyped(test, _axes(test_consts) + axes, [NO_AXES], local),
-               body_jaxpr=retyped(body, _axes(consts) + axes, axes, local))
-
-
 def uniformly(jaxpr: core.Jaxpr, axes: Axes, local: Axes = NO_AXES) -> core.Jaxpr:
   """`jaxpr`, with `axes` added to all of its inputs and outputs."""
   return retyped(jaxpr, [axes] * len(jaxpr.invars), [axes] * len(jaxpr.outvars), local)
@@ -221,19 +208,25 @@ def _uniform_thunk(thunk: lu.WrappedFun, axes: Axes, local: Axes) -> lu.WrappedF
   return lu.wrap_init(trace, debug_info=thunk.debug_info)
 
 
+def _bind_uniformly(eqn: core.JaxprEqn, operands: list[Any], axes: Axes, local: Axes,
+                    **rules: lu.WrappedFun) -> list[Any]:
+  call = structure.ROWS[eqn.primitive.name](eqn.params)
+  return _bind(eqn, [vma.vary(x, axes) for x in operands],
+               **call.with_jaxprs(uniformly(call.jaxprs[0], axes, local)), **rules)
+
+
 def _custom_jvp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
                      local: Axes) -> list[Any]:
   axes = gained | local
-  return _bind(eqn, [vma.vary(x, axes) for x in operands],
-               call_jaxpr=uniformly(eqn.params["call_jaxpr"], axes, local),
-               jvp_jaxpr_fun=_uniform_thunk(eqn.params["jvp_jaxpr_fun"], axes, local))
+  return _bind_uniformly(eqn, operands, axes, local,
+                         jvp_jaxpr_fun=_uniform_thunk(eqn.params["jvp_jaxpr_fun"], axes, local))
 
 
 def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
                      local: Axes) -> list[Any]:
   # On a mixed axis the rule's cotangent would be summed right here, inside the branch.
   if not _mixed_axes(eqn, gained) or gained - local:
-    return _opaque_rule(eqn, operands, gained, local)
+    return _erasing_rule(eqn, operands, gained, local)
   stock_bwd = eqn.params["bwd"]
 
   def bwd(*args: Any) -> Any:
@@ -243,21 +236,16 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
     finally:
       bwd_gained_axes.reset(token)
 
-  return _bind(eqn, [vma.vary(x, gained) for x in operands],
-               call_jaxpr=uniformly(eqn.params["call_jaxpr"], gained, local),
-               fwd_jaxpr_thunk=_uniform_thunk(eqn.params["fwd_jaxpr_thunk"], gained, local),
-               bwd=lu.wrap_init(bwd, debug_info=stock_bwd.debug_info))
+  return _bind_uniformly(
+      eqn, operands, gained, local, bwd=lu.wrap_init(bwd, debug_info=stock_bwd.debug_info),
+      fwd_jaxpr_thunk=_uniform_thunk(eqn.params["fwd_jaxpr_thunk"], gained, local))
 
 
 _RULES: dict[str, Callable[[core.JaxprEqn, list[Any], Axes, Axes], list[Any]]] = {
-    **dict.fromkeys(analysis.CALLS, _call_rule),
-    "cond": _cond_rule,
     "custom_jvp_call": _custom_jvp_rule,
     "custom_vjp_call": _custom_vjp_rule,
     "preduced": _preduced_rule,
     "psum_invariant": _psum_rule,
     "pvary": _pvary_rule,
     "reduced_vary_cast": _pvary_rule,
-    "scan": _scan_rule,
-    "while": _while_rule,
 }

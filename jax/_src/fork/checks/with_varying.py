@@ -1,0 +1,6 @@
+"""What checkify needs from the types of shard_map."""
+
+from jax._src.fork.varying.branches import raised_to_predicate
+from jax._src.fork.varying.erasure import retag_p
+
+__all__ = ["raised_to_predicate", "retag_p"]
