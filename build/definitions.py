@@ -29,6 +29,10 @@ def docstring(source: bytes, name: str) -> ast.stmt | None:
                and node.name == last and ast.get_docstring(node)), None)
 
 
+def functions(source: bytes) -> dict[str, ast.FunctionDef]:
+  return {node.name: node for node in _parse(source) if isinstance(node, ast.FunctionDef)}
+
+
 def imports(source: bytes, name: str) -> bool:
   return any((alias.asname or alias.name) == name for node in _parse(source)
              if isinstance(node, ast.ImportFrom) for alias in node.names)
@@ -59,6 +63,8 @@ def _binds(node: ast.stmt, name: str) -> bool:
       return bound == name
     case ast.Assign(targets=[ast.Name(id=bound)]) | ast.AnnAssign(target=ast.Name(id=bound)):
       return bound == name
+    case ast.If(body=one, orelse=other):
+      return all(any(_binds(inner, name) for inner in side) for side in (one, other))
   return False
 
 

@@ -40,8 +40,11 @@ def checkout(tmp_path):
 
 def test_only_listed_files_differ_from_upstream(release, contents):
   changed = {path for path, content in release.files.items() if contents[path] != content}
-  assert changed == {place.file for place in (
-      *(edit.target for edit in manifest.load()), *notes.load())}
+  edits = manifest.load()
+  exports = {edit.behind[1].file for edit in edits if edit.kind == "distribution"}
+  complete = {"jax/scipy/stats/cauchy.py", "jax/scipy/stats/norm.py"}  # They gain no method.
+  assert changed == (exports - complete) | {
+      place.file for place in (*(edit.target for edit in edits), *notes.load())}
   assert all(contents[path].startswith(b"# Modified by") for path in changed)
   assert {"jax/py.typed", "jax/numpy/__init__.pyi", "licenses/LICENSE", "licenses/AUTHORS",
           "licenses/NOTICE"} <= contents.keys()
@@ -82,12 +85,16 @@ def assert_stopped(done, checkout, *words):
 
 
 @pytest.mark.parametrize("file, old, new, words", [
-    ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-guard]"]),
+    ("jax/_src/scipy/special.py", "xlogy.defjvp(", "xlogy.defjvp( ", ["[xlogy-gradient]"]),
+    ("jax/_src/scipy/stats/t.py", "def pdf(", "def pdf( ", ["[stats-t]"]),
+    ("jax/scipy/stats/t.py", "pdf as pdf", "pdf as  pdf", ["[stats-t]"]),
     ("jax/_src/ffi.py", "def ffi_batching_rule(", "def ffi_batching_rule( ",
      ["[callback-broadcasting]"]),
     ("jax/_src/checkify.py", "def scatter_error_check(", "def renamed(",
      ["[checkify-indexing]"]),
     ("jax/_src/checkify.py", "def scatter_error_check(", "def (", ["[checkify-indexing]"]),
+    ("jax/_src/core.py", "class JaxprEqn:", "class JaxprEqn :",
+     ["jax/_src/core.py:JaxprEqn, which our modules use"]),
     ("jax/_src/api.py", "import", "import ", ["outside the edits"]),
 ])
 def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, old, new, words):
@@ -98,11 +105,12 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
 
 
 @pytest.mark.parametrize("file, old, new, words", [
-    ("build/edits/numerics.toml", 'wrap = "xlogy"', 'wrap = "xlogz"', ["[xlogy-guard]", "xlogz"]),
+    ("build/edits/numerics.toml", 'wrap = "xlogy"', 'wrap = "xlogz"',
+     ["[xlogy-gradient]", "xlogz"]),
     ("build/edits/numerics.toml", 'wrap = "xlogy"', "wrap = 3",
-     ["[xlogy-guard]", "should read like"]),
+     ["[xlogy-gradient]", "should read like"]),
     ("build/edits/numerics.toml", "::test_xlogy_is", "::test_xlogy_was", ["does not exist"]),
-    ("build/edits/numerics.toml", "[xlogy-guard]", "[renamed]", ["renamed", "make lock"]),
+    ("build/edits/numerics.toml", "[xlogy-gradient]", "[renamed]", ["renamed", "make lock"]),
     ("build/notes.toml", '["det"]', '["dot"]', ["notes.toml", "linalg.py:dot"]),
     ("build/notes.toml", "text =", "txet =", ["notes.toml", "needs functions and text"]),
     ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),

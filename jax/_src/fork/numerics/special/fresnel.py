@@ -3,22 +3,20 @@
 There the power series, or two terms of the asymptotic one, take their place.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 from jax._src import api, lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
-from jax._src.fork.numerics.kernels.elementary import horner
 from jax._src.fork.numerics.kernels.selection import where
-from jax._src.fork.numerics.special.wrapping import with_stock_rule
+from jax._src.fork.numerics.kernels.series import horner
+from jax._src.fork.numerics.kernels.wrapping import with_stock_rule
 from jax._src.third_party.scipy import special as third_party
 from jax._src.typing import Array
 
 
-def guard_fresnel(stock: custom_jvp[Any]) -> custom_jvp[Any]:
+def fresnel_with_series(stock: custom_jvp[Any]) -> custom_jvp[Any]:
   @api.jit
   def fresnel(x: Array) -> tuple[Array, Array]:
     near, far, endless = jnp.abs(x) < .25, jnp.abs(x) > 1e4, jnp.isinf(x)
