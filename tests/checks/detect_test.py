@@ -29,14 +29,16 @@ def jax_primitives():
 
 
 def test_every_primitive_is_checked_or_listed_as_safe():
+  from jax._src.fork.base import structure
   from jax._src.fork.checks import safe
 
   primitives = jax_primitives()
   assert len(primitives) > 250
-  ruled = {p.name for p in primitives if p in internal.error_checks}
-  assert {p.name for p in primitives} - ruled - set(safe.REASONS) == set()
+  ruled = {p for p in primitives if p in internal.error_checks}
+  by_shape = {p for p in primitives if p.name in structure.ROWS}  # tests/base/ crosses these.
+  assert primitives - ruled - by_shape - set(safe.REASONS) == set()
   assert ruled & set(safe.REASONS) == set()
-  assert set(safe.REASONS) - {p.name for p in primitives} == set()
+  assert set(safe.REASONS) - primitives == set()
 
 
 def own_primitive(f):

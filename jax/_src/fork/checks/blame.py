@@ -10,13 +10,23 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax._src import checkify, core, dtypes, util
+from jax._src import (
+  checkify,
+  core,
+  dtypes,
+  lax,
+  util,
+)
 from jax._src.fork.base import structure
 from jax._src.fork.checks import safe
+from jax._src.lax import linalg
 
 # Their domains have an edge, which an error in the last place can cross.
-_EDGES = frozenset("""acos acosh acospi asin asinpi atanh cholesky erf_inv igamma igammac log
-    log1p log2 log2p1 pow regularized_incomplete_beta rsqrt sqrt""".split())
+_EDGES = frozenset({
+    lax.acos_p, lax.acosh_p, lax.acospi_p, lax.asin_p, lax.asinpi_p, lax.atanh_p,
+    linalg.cholesky_p, lax.erf_inv_p, lax.igamma_p, lax.igammac_p, lax.log_p, lax.log1p_p,
+    lax.log2_p, lax.log2p1_p, lax.pow_p, lax.regularized_incomplete_beta_p, lax.rsqrt_p,
+    lax.sqrt_p})
 
 
 class UnplacedNaNError(checkify.NaNError):
@@ -43,12 +53,12 @@ def _suspects(jaxpr: core.Jaxpr) -> dict[core.Var, _Suspect]:
   """For each inexact variable, the nearest of the weightiest operations that lead to it."""
   found: dict[core.Var, _Suspect] = {}
   for eqn in jaxpr.eqns:
-    name, caller = eqn.primitive.name, eqn.source_info.traceback
+    primitive, caller = eqn.primitive, eqn.source_info.traceback
     bodies = structure.jaxprs_in(eqn.params)
-    weight = 2 if name in _EDGES else int(not bodies and name not in safe.REASONS)
+    weight = 2 if primitive in _EDGES else int(not bodies and primitive not in safe.REASONS)
     inner = [each._replace(traceback=each.traceback + caller) if each.traceback and caller else each
              for body in bodies for each in _among(_suspects(body), body.outvars)]
-    best = max([_Suspect(weight, name, caller), *inner, *_among(found, eqn.invars)],
+    best = max([_Suspect(weight, primitive.name, caller), *inner, *_among(found, eqn.invars)],
                key=lambda each: each.weight)
     found.update((y, best) for y in eqn.outvars
                  if isinstance(y.aval, core.ShapedArray)

@@ -115,8 +115,8 @@ def _call_rule(primitive: core.Primitive, call: structure.Call, ctx: Context,
 interpreter.default_rules[structure.Call] = _call_rule
 
 
-def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
-                 interpret: bool, **params: Any) -> Result:
+def _kernel_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled,
+                 /, *operands: Any, interpret: bool, **params: Any) -> Result:
   """Pallas's interpreter pads blocks with NaN, so only a kernel's own checks are read."""
   from jax._src.pallas import hlo_interpreter
 
@@ -125,7 +125,7 @@ def _kernel_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operand
   inner, outs, _ = interpreter.evaluate(ctx.mode, checkify.user_checks.intersection(enabled), jaxpr,
                                         operands)
   error = errors.absorb(ctx, error, inner, checkify.get_traceback())
-  return nans.check(ctx, error, enabled, "pallas_call", outs, unless_in=operands), outs
+  return nans.check(ctx, error, enabled, primitive.name, outs, unless_in=operands), outs
 
 
 def _opaque_rule(primitive: core.Primitive, shape: structure.Shape | None, ctx: Context,
@@ -136,7 +136,7 @@ def _opaque_rule(primitive: core.Primitive, shape: structure.Shape | None, ctx: 
     return checkify.default_checkify_rule(primitive, ctx, error, enabled, *operands, **params)
   if tracing.is_interpreted_kernel(primitive, params) and any(
       map(tracing.has_user_checks, structure.jaxprs_in(params))):
-    return _kernel_rule(ctx, error, enabled, *operands, **params)
+    return _kernel_rule(primitive, ctx, error, enabled, *operands, **params)
   for key, value in params.items():
     if (isinstance(value, core.Jaxpr) and tracing.has_user_checks(value)
         and len(value.invars) == len(operands)

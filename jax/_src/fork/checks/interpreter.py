@@ -27,7 +27,7 @@ def _apply(ctx: Context, error: checkify.Error, enabled: Enabled, eqn: core.Jaxp
     return rule(ctx, error, enabled, *operands, **eqn.params)
   if Mode.REPEAT in ctx.mode and not eqn.outvars and any(map(arrays.is_print, eqn.effects)):
     return error, []
-  if primitive.name in safe.REASONS:
+  if primitive in safe.REASONS:
     return error, safe.bind(ctx.flow, primitive, operands, eqn.params)
   shape = structure.of(primitive, eqn.params)
   default = default_rules.get(type(shape), default_rules[structure.Opaque])

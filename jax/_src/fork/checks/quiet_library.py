@@ -15,25 +15,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import checkify, config, core, dtypes, util
+from jax._src import checkify, config, core, dtypes, scipy, util
 from jax._src import numpy as jnp
-from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, strict
+from jax._src.fork.checks import arrays, errors, interpreter, library_marks, nan_flow, strict
 from jax._src.fork.checks.context import Context, Mode
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax
-from jax._src.numpy import lax_numpy
+from jax._src.numpy import lax_numpy, reductions, ufuncs
+from jax._src.random import core as random
 
-_SOURCE_FOLDER = os.path.dirname(core.__file__) + os.sep
-
-# By file under jax/_src, the jitted functions that are judged so. None means all.
+# By file, the jitted functions that are judged so. None means all. The manifest watches each name.
 _JUDGED_BY_RESULT = {
-    "random/core.py": None,
-    "fork/checks/library_marks.py": None,
-    "numpy/lax_numpy.py": {"_interp", "gcd", "isclose", "lcm"},
-    "numpy/reductions.py": {"_nanvar"},
-    "numpy/ufuncs.py": {"floor_divide", "fmod", "frexp", "ldexp", "modf", "remainder", "sinc"},
-    "scipy/linalg.py": {"_calc_P_Q"},
-    "scipy/ndimage.py": {"_map_coordinates"},
+    random.__file__: None,
+    library_marks.__file__: None,
+    lax_numpy.__file__: {"_interp", "gcd", "isclose", "lcm"},
+    reductions.__file__: {"_nanvar"},
+    ufuncs.__file__: {"floor_divide", "fmod", "frexp", "ldexp", "modf", "remainder", "sinc"},
+    # These two modules are not imported unless a program uses them.
+    os.path.join(*scipy.__path__, "linalg.py"): {"_calc_P_Q"},
+    os.path.join(*scipy.__path__, "ndimage.py"): {"_map_coordinates"},
 }
 # An integer result cannot show their division by zero, so that always counts.
 _DIVISIONS = ("remainder", "fmod", "floor_divide")
@@ -51,8 +51,7 @@ _ESTIMATES = {
 
 def _name_if_judged(jaxpr: core.Jaxpr) -> str | None:
   info = jaxpr.debug_info
-  path = (info.func_filename or "").removeprefix(_SOURCE_FOLDER).replace(os.sep, "/")
-  names = _JUDGED_BY_RESULT.get(path, ())
+  names = _JUDGED_BY_RESULT.get(info.func_filename or "", ())
   return info.func_name if names is None or info.func_name in names else None
 
 
@@ -68,7 +67,9 @@ def _shows(category: Any, outs: Sequence[Any]) -> Any:
 def _judged(jaxpr: core.Jaxpr, name: str, mode: Mode, enabled: Enabled) -> interpreter.Checked:
   returns_floats = any(dtypes.issubdtype(aval.dtype, np.inexact) for aval in jaxpr.out_avals)
   # A function with a mark may call the user's code, whose indices still count.
-  always: set[Any] = {*checkify.user_checks, *(checkify.index_checks if name == "judged" else ())}
+  always: set[Any] = set(checkify.user_checks)
+  if jaxpr.debug_info.func_filename == library_marks.__file__:
+    always |= checkify.index_checks
   if name in _DIVISIONS and not returns_floats:
     always |= checkify.div_checks
   can_show = (checkify.float_checks | strict.inf_checks) - always

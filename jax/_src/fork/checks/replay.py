@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import checkify, config, core, custom_derivatives, hijax, pjit, util
+from jax._src import callback, checkify, config, core, custom_derivatives, hijax, pjit, util
 from jax._src.fork.base import jaxprs, vma
 from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, results, tracing
 from jax._src.fork.checks.context import Context, Mode, Result
@@ -27,7 +27,7 @@ from jax._src.lax.control_flow import conditionals
 
 
 def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
-  return eqn.primitive.name in ("pure_callback", "rng_uniform")
+  return eqn.primitive in (callback.pure_callback_p, lax.rng_uniform_p)
 
 
 def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:

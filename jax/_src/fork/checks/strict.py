@@ -16,7 +16,8 @@ from jax._src import checkify, core, dtypes, effects
 from jax._src.fork.checks import arrays, errors
 from jax._src.fork.checks.context import Context
 from jax._src.fork.checks.errors import Enabled
-from jax._src.lax import lax, slicing
+from jax._src.lax import convolution, lax, parallel, slicing, windowed_reductions
+from jax._src.lax.control_flow import loops
 
 
 class _PrimitiveError(checkify.JaxException):
@@ -148,10 +149,15 @@ def check_cast(ctx: Context, error: checkify.Error, enabled: Enabled, x: Any,
                             CastError(checkify.get_traceback(), dtype, value))
 
 
-# By name, the primitives whose integer result can wrap. Each also takes floats.
-_CAN_WRAP = frozenset("""abs add conv_general_dilated cumprod cumsum div dot_general integer_pow mul
-    neg psum psum_invariant ragged_dot_general reduce_prod reduce_scatter reduce_sum
-    reduce_window_sum scatter-add scatter-mul scatter-sub square sub""".split())
+# The primitives whose integer result can wrap. Each also takes floats.
+_SCATTERS = {slicing.scatter_add_p: slicing.scatter_add, slicing.scatter_mul_p: slicing.scatter_mul,
+             slicing.scatter_sub_p: slicing.scatter_sub}
+_CAN_WRAP = frozenset({
+    lax.abs_p, lax.add_p, lax.div_p, lax.dot_general_p, lax.integer_pow_p, lax.mul_p, lax.neg_p,
+    lax.ragged_dot_general_p, lax.reduce_prod_p, lax.reduce_sum_p, lax.square_p, lax.sub_p,
+    convolution.conv_general_dilated_p, loops.cumprod_p, loops.cumsum_p, parallel.psum_p,
+    parallel.psum_invariant_p, parallel.reduce_scatter_p, windowed_reductions.reduce_window_sum_p,
+    *_SCATTERS})
 
 
 def to_float(x: Any) -> Any:
@@ -173,7 +179,7 @@ def check_against(ctx: Context, error: checkify.Error, name: str, out: Any,
 def check_overflow(ctx: Context, error: checkify.Error, enabled: Enabled,
                    primitive: core.Primitive, operands: Sequence[Any], out: Any,
                    params: dict[str, Any]) -> checkify.Error:
-  if IntegerOverflowError not in enabled or primitive.name not in _CAN_WRAP:
+  if IntegerOverflowError not in enabled or primitive not in _CAN_WRAP:
     return error
   out = out[0] if primitive.multiple_results else out
   if not arrays.is_kind(out, np.signedinteger):
@@ -182,9 +188,8 @@ def check_overflow(ctx: Context, error: checkify.Error, enabled: Enabled,
     x, y = operands
     operands = [x, lax.select(lax.eq(y, arrays.scalar(y, 0)), lax.full_like(y, 1), y)]
     out = lax.div(*operands)
-  if primitive.name.startswith("scatter"):
+  if scatter := _SCATTERS.get(primitive):
     x, indices, updates = operands
-    scatter = getattr(slicing, primitive.name.replace("-", "_"))
     estimate = scatter(to_float(x), indices, to_float(updates), params["dimension_numbers"],
                        mode=params["mode"], out_sharding=params["out_sharding"])
   else:

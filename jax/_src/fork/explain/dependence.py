@@ -11,35 +11,30 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import core
+from jax._src import ad_util, core, lax
 from jax._src.fork.base import structure
+from jax._src.fork.explain import operations
 from jax._src.fork.explain.graph import Index, is_inexact
 from jax._src.fork.explain.with_strong_zeros import ordinary
 from jax._src.interpreters import batching
+from jax._src.lax import linalg
 
 Masks = list[Any]  # One for each operand or result. None stands for all false.
 
-# These may fail on ones. All of a result depends on all of its own matrix.
-DECOMPOSITIONS = frozenset({
-    "cholesky", "cholesky_update", "eig", "eigh", "geqp3", "geqrf", "hessenberg",
-    "householder_product", "lu", "ormqr", "qr", "schur", "svd", "tridiagonal", "tridiagonal_solve"})
 # In these a NaN would move. The parameter that names their axis.
-_SORTS = {"sort": "dimension", "top_k": "axis", "approx_top_k": "reduction_dimension"}
+_SORTS = {lax.sort_p: "dimension", lax.top_k_p: "axis", lax.approx_top_k_p: "reduction_dimension"}
 # The second operand of these only chooses among the elements of the first.
-_POOLINGS = frozenset({"select_and_scatter_add", "select_and_gather_add"})
-
-
-def name_of(primitive: core.Primitive) -> str:
-  """Its name, or that of the product which it is under strong_zeros."""
-  return ordinary(primitive).name
+_POOLINGS = frozenset({lax.select_and_scatter_add_p, lax.select_and_gather_add_p})
+# Their batching rules do not tell.
+_ALSO_ELEMENTWISE = ad_util.add_any_p, lax.clamp_p, lax.convert_element_type_p, lax.select_n_p
 
 
 def is_elementwise(primitive: core.Primitive) -> bool:
-  if primitive.name == "bitcast_convert_type":  # It can change the shape.
+  if primitive is lax.bitcast_convert_type_p:  # It can change the shape.
     return False
   rule = batching.fancy_primitive_batchers.get(ordinary(primitive))
   return (getattr(rule, "func", None) in (batching.vectorized_batcher, batching.broadcast_batcher)
-          or primitive.name in ("add_any", "clamp", "convert_element_type", "select_n"))
+          or primitive in _ALSO_ELEMENTWISE)
 
 
 def reach(primitive: core.Primitive, params: dict[str, Any], bind: Callable[..., Sequence[Any]],
@@ -48,32 +43,32 @@ def reach(primitive: core.Primitive, params: dict[str, Any], bind: Callable[...,
 
   `bind(*operands, **changes)` applies the primitive, and `xp` is NumPy or jax.numpy.
   """
-  name = name_of(primitive)
+  primitive = ordinary(primitive)
   masks = [mask for mask in dyed if mask is not None]
   union = lambda masks: functools.reduce(xp.logical_or, masks)
   spread = lambda mask: [xp.broadcast_to(mask, np.shape(y)) for y in results]
-  if name == "select_n":
+  if primitive is lax.select_n_p:
     return spread(union((operands[0] == i) & mask
                         for i, mask in enumerate(dyed[1:]) if mask is not None))
   if is_elementwise(primitive):
     return spread(union(masks))
   if isinstance(structure.of(primitive, params), structure.Foreign):  # Not on made-up values.
     return spread(union(mask.any() for mask in masks))
-  if name in _SORTS:
-    return spread(union(masks).any(params.get(_SORTS[name], -1), keepdims=True))
-  if name in DECOMPOSITIONS:
-    rank = np.ndim(operands[-1 if name == "tridiagonal_solve" else 0]) - 2
+  if primitive in _SORTS:
+    return spread(union(masks).any(params.get(_SORTS[primitive], -1), keepdims=True))
+  if primitive in operations.DECOMPOSITIONS:  # These may fail on ones.
+    rank = np.ndim(operands[-1 if primitive is linalg.tridiagonal_solve_p else 0]) - 2
     hit = union(mask.any(tuple(range(rank, mask.ndim))) for mask in masks)
     return [xp.broadcast_to(hit.reshape(hit.shape + (1,) * (y.ndim - rank)), y.shape)
             for y in results]
 
   def stand_in(position: int, x: Any, mask: Any) -> Any:
-    if not is_inexact(x) or (name in _POOLINGS and position == 1):
+    if not is_inexact(x) or (primitive in _POOLINGS and position == 1):
       return x
     ones = xp.ones(x.shape, x.dtype)
     return ones if mask is None else xp.where(mask, xp.asarray(np.nan, x.dtype), ones)
 
-  changes = dict(fill_value=0) if name == "gather" else {}
+  changes = dict(fill_value=0) if primitive is lax.gather_p else {}
   out = bind(*map(stand_in, range(len(operands)), operands, dyed), **changes)
   return [xp.isnan(y) if is_inexact(y) else xp.zeros(np.shape(y), bool) for y in out]
 

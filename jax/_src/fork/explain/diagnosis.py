@@ -8,12 +8,12 @@ import itertools
 import sys
 from typing import Any
 
-from jax._src import core
+from jax._src import core, lax
 from jax._src.fork.base import structure
 from jax._src.fork.explain import (
   events,
   masks,
-  notes,
+  operations,
   origins,
   remedies,
   replayable,
@@ -24,14 +24,17 @@ from jax._src.fork.explain import (
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.report import Cause, Event, Report
 from jax._src.fork.explain.walk import Step, Trail, Walker
+from jax._src.lax import linalg
 
 # Made of finite numbers, these are NaN only if partial results overflow.
-_ACCUMULATIONS = notes.CONTRACTIONS | {
-    "convert_element_type", "cumprod", "cumsum", "fft", "mul", "reduce_prod", "reduce_sum",
-    "reduce_window_sum", "scatter-add", "triangular_solve"}
+_ACCUMULATIONS = frozenset({
+    lax.convert_element_type_p, lax.cumprod_p, lax.cumsum_p, lax.fft_p, lax.mul_p,
+    lax.reduce_prod_p, lax.reduce_sum_p, lax.reduce_window_sum_p, lax.scatter_add_p,
+    linalg.triangular_solve_p})
 _MOST_ANCESTORS = 50
 _PLUMBING = frozenset({
-    "broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze", "stage", "transpose"})
+    lax.broadcast_in_dim_p, lax.convert_element_type_p, lax.copy_p, lax.reshape_p, lax.squeeze_p,
+    core.stage_p, lax.transpose_p})
 
 
 class Diagnosis:
@@ -86,12 +89,12 @@ class Diagnosis:
       if not written_nans.computes_nan(birth.node.source):
         return None
       choice = self._walker.producer(birth.operands[0], through=_PLUMBING)
-      is_choice = choice and choice.name == "select_n"
+      is_choice = choice and choice.primitive is lax.select_n_p
       return birth, self._walker.comparison(choice.operands[0]) if choice and is_choice else None
     if trail.leaf.value.argument or trail.leaf.value.host.shape:
       return None
     choice = _first_use(trail)
-    if choice and choice.name == "select_n":
+    if choice and choice.primitive is lax.select_n_p:
       test = self._walker.comparison(choice.operands[0])
       if test and (sources.same_call(test.node.source, choice.node.source)
                    or any(x.has(Kind.NAN) for x in test.operands)):
@@ -107,8 +110,8 @@ class Diagnosis:
     event = events.of_step(birth)
     if _is_opaque(birth):
       given = any(Kind.NAN.holds(v.host).any() for v in birth.node.inputs)
-      self._add(f"It comes out of {birth.name}, which cannot be looked into. Its operands hold "
-                f"{'a NaN too, which may or may not be the cause' if given else 'no NaN'}.",
+      self._add(f"It comes out of {birth.primitive}, which cannot be looked into. Its operands "
+                f"hold {'a NaN too, which may or may not be the cause' if given else 'no NaN'}.",
                 event, "origin")
       return "opaque", remedies.OPAQUE
     self._add("The NaN was made by {}.", event, "origin")
@@ -120,13 +123,13 @@ class Diagnosis:
     if divisor := origins.zero_at_pole(birth):
       if self._explain_range_of_zero(divisor):
         return self._overflow(birth)
-    elif birth.name in _ACCUMULATIONS:
+    elif birth.primitive in _ACCUMULATIONS | operations.CONTRACTIONS:
       self._add("Its operands are finite, so it overflowed on the way to its result.")
       self._fields["infinity"] = event
       return self._overflow(birth)
     if event.package_line:
       self._explain_operand(birth, event)
-    return "domain", remedies.for_domain(birth.name)
+    return "domain", remedies.for_domain(birth.primitive)
 
   def _explain_operand(self, birth: Step, event: Event) -> None:
     """A package may compute long after the user's line has run, as NumPyro's log_prob does."""
@@ -139,7 +142,7 @@ class Diagnosis:
 
   def _overflow(self, birth: Step) -> tuple[Cause, str]:
     self._left_range = True
-    in_derivative = birth.node.backward and birth.name in ("mul", "div")
+    in_derivative = birth.node.backward and birth.primitive in (lax.mul_p, lax.div_p)
     return "overflow", remedies.OVERFLOW_IN_DERIVATIVE if in_derivative else remedies.OVERFLOW
 
   def _explain_undefined(self, choice: Step, test: Step | None) -> tuple[Cause, str]:
@@ -181,7 +184,7 @@ class Diagnosis:
     birth, kind = trail.steps[-1], origins.of_infinity(trail)
     event = events.of_step(birth)
     if _is_opaque(birth):
-      self._add(f"The infinity comes out of {birth.name}, which cannot be looked into.", event,
+      self._add(f"The infinity comes out of {birth.primitive}, which cannot be looked into.", event,
                 "infinity")
       return "opaque", remedies.OPAQUE
     if kind == "given":
@@ -194,9 +197,10 @@ class Diagnosis:
     self._add("The infinity is a pole: {}.", event, "infinity")
     if (zero := origins.zero_at_pole(birth)) and self._explain_range_of_zero(zero):
       return self._overflow(nan)
-    if birth.name == "triangular_solve":
-      return "domain", remedies.for_domain(birth.name)
-    is_slope = nan.is_derivative and nan.name in notes.PRODUCTS and birth.name != "log"
+    if birth.primitive is linalg.triangular_solve_p:
+      return "domain", remedies.for_domain(birth.primitive)
+    is_slope = (nan.is_derivative and nan.primitive in operations.PRODUCTS
+                and birth.primitive is not lax.log_p)
     return "domain", remedies.INFINITE_SLOPE if is_slope else remedies.POLE
 
   def _explain_range_of_zero(self, element: Element) -> bool:
@@ -231,16 +235,17 @@ class Diagnosis:
 
 def _first_use(trail: Trail) -> Step | None:
   """The first operation that did more to the leaf than reshape it, or else the very first."""
-  uses = [step for step in trail.steps if step.name not in _PLUMBING] or trail.steps
+  uses = [step for step in trail.steps if step.primitive not in _PLUMBING] or trail.steps
   return uses[-1] if uses else None
 
 
 def _is_opaque(step: Step) -> bool:
-  return isinstance(step.node.shape, structure.Foreign) or step.name not in _primitives_of_jax()
+  return (isinstance(step.node.shape, structure.Foreign)
+          or step.primitive not in _primitives_of_jax())
 
 
 @functools.cache
-def _primitives_of_jax() -> frozenset[str]:
+def _primitives_of_jax() -> frozenset[core.Primitive]:
   modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax._src.")]
-  return frozenset(x.name for module in modules for x in vars(module).values()
+  return frozenset(x for module in modules for x in vars(module).values()
                    if isinstance(x, core.Primitive))

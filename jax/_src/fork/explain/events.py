@@ -6,18 +6,23 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from jax._src.fork.explain import dependence, notes, sources
+from jax._src import hijax, lax
+from jax._src.fork.explain import notes, operations, sources
 from jax._src.fork.explain.graph import Node
 from jax._src.fork.explain.report import Event
 from jax._src.fork.explain.walk import Step
+from jax._src.fork.explain.with_strong_zeros import ordinary
+from jax._src.lax import linalg
 from jax._src.source_info_util import SourceInfo
+
+_HIJAX = hijax.call_hi_primitive_p, hijax.call_hi_primitive_linearized_p
 
 
 def at_source(operation: str, source: SourceInfo) -> Event:
   own, package_line = sources.lines(source)
   custom = sources.custom_rule(source)
-  derived = [name for note in sources.notes_of(source, notes.Derivative)
-             if (name := dependence.name_of(note.of)) != operation and "hi_primitive" not in name]
+  derived = [primitive.name for note in sources.notes_of(source, notes.Derivative)
+             if (primitive := ordinary(note.of)).name != operation and primitive not in _HIJAX]
   return Event(
       operation, line=own[0] if own else None, callers=tuple(own[1:]), package_line=package_line,
       function=sources.library_function(source),
@@ -26,7 +31,7 @@ def at_source(operation: str, source: SourceInfo) -> Event:
 
 
 def of_node(node: Node) -> Event:
-  return dataclasses.replace(at_source(dependence.name_of(node.primitive), node.source),
+  return dataclasses.replace(at_source(ordinary(node.primitive).name, node.source),
                              backward=node.backward)
 
 
@@ -40,10 +45,10 @@ def of_step(step: Step) -> Event:
 def _operands(step: Step) -> tuple[Any, ...]:
   """Arrays are copied, so that a report neither holds nor follows the user's."""
   node = step.node
-  if step.name in dependence.DECOMPOSITIONS or step.name == "triangular_solve":
-    rank = node.inputs[-1 if step.name == "tridiagonal_solve" else 0].host.ndim - 2
+  if step.primitive in operations.DECOMPOSITIONS or step.primitive is linalg.triangular_solve_p:
+    rank = node.inputs[-1 if step.primitive is linalg.tridiagonal_solve_p else 0].host.ndim - 2
     return tuple(v.host[step.result.at[:rank]].copy() for v in node.inputs)
-  if step.name == "gather" and not step.operands:
+  if step.primitive is lax.gather_p and not step.operands:
     offsets = node.params["dimension_numbers"].offset_dims
     index = node.inputs[1].host[tuple(i for d, i in enumerate(step.result.at) if d not in offsets)]
     return node.inputs[0].host.copy(), np.squeeze(index).copy()

@@ -8,12 +8,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jax._src.fork.explain import graph, notes, origins, sources
+from jax._src import ad_util, api, lax
+from jax._src.fork.explain import graph, notes, operations, origins, sources
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.walk import Step, Trail, Walker
+from jax._src.lax import linalg
 
 _MOST_ATTEMPTS = 8
-_SELECTIONS = notes.CHOOSERS | {"cond"}
+_SELECTIONS = operations.CHOOSERS | {lax.cond_p}
+_ENTRIES = _SELECTIONS | operations.PRODUCTS  # By which a zero can enter a derivative.
+_SUMS = lax.add_p, ad_util.add_any_p, lax.sub_p
 
 
 class Masking(NamedTuple):
@@ -38,16 +42,16 @@ def _zero_factors(step: Step) -> list[tuple[Element, Element]]:
   """If `step` is a product in a derivative, each zero factor with its partner."""
   if not step.is_derivative:
     return []
-  if step.name == "triangular_solve":
+  if step.primitive is linalg.triangular_solve_p:
     (matrix, vectors), at = step.node.inputs, step.result.at
     own = (slice(None), at[-1]) if step.node.params["left_side"] else (at[-2], slice(None))
     if not Kind.ZERO.holds(vectors.host[(*at[:-2], *own)]).all():
       return []
     return [(Element(vectors, at), Element(matrix, (*at[:-2], 0, 0)))]
-  if step.name not in notes.PRODUCTS or not step.operands:
+  if step.primitive not in operations.PRODUCTS or not step.operands:
     return []
   x, y = step.operands
-  return [pair for pair in [(x, y), (y, x)][:1 if step.name == "div" else 2]
+  return [pair for pair in [(x, y), (y, x)][:1 if step.primitive is lax.div_p else 2]
           if pair[0].has(Kind.ZERO)]
 
 
@@ -66,19 +70,19 @@ def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Ma
     if basis := next(filter(_is_basis, steps), None):
       return Masking(product, basis, is_basis=True)
     in_derivative = [step for step in steps if step.is_derivative]
-    entries = [step for step in in_derivative if step.name in _SELECTIONS | notes.PRODUCTS]
+    entries = [step for step in in_derivative if step.primitive in _ENTRIES]
     mask = next(reversed(entries or in_derivative), None)
     if mask and product.node.backward and _is_slope_of_a_library_rule(mask):
       return None
     if predicate := _indicator(trail):
       mask = mask or product
       return None if _lets_nan_pass(walker, mask, predicate) else Masking(product, mask, True)
-    if mask and mask.name not in notes.PRODUCTS and _is_constant(trail):
-      is_live = mask.name == "select_n" and _lets_nan_pass(walker, mask, mask.operands[0])
+    if mask and mask.primitive not in operations.PRODUCTS and _is_constant(trail):
+      is_live = mask.primitive is lax.select_n_p and _lets_nan_pass(walker, mask, mask.operands[0])
       return None if is_live else Masking(product, mask, True)
     computed = computed or Masking(product, mask)
     pending += [(steps[:len(before) + i + 1], source) for i, step in enumerate(trail.steps)
-                if step.name in ("add", "add_any", "sub") for source in step.sources[1:]][::-1]
+                if step.primitive in _SUMS for source in step.sources[1:]][::-1]
 
   # A zero slope that is no mask's is just a slope.
   if product.node.backward:
@@ -90,28 +94,29 @@ def _masking(walker: Walker, product: Step, zero: Element, other: Element) -> Ma
 def _is_slope_of_a_library_rule(step: Step) -> bool:
   """Special functions select among formulas for their slopes. That is no mask of the user's."""
   source = step.node.source
-  return (step.name == "select_n" and not step.node.backward and not sources.custom_rule(source)
+  return (step.primitive is lax.select_n_p and not step.node.backward
+          and not sources.custom_rule(source)
           and any(call.rule for call in sources.notes_of(source, notes.Call)))
 
 
 def _is_rule_of_a_product(step: Step) -> bool:
   """Other forward rules put the tangent first."""
   rules = sources.notes_of(step.node.source, notes.Derivative)
-  return not rules or rules[-1].of.name in notes.PRODUCTS
+  return not rules or rules[-1].of in operations.PRODUCTS
 
 
 def _is_basis(step: Step) -> bool:
-  return any(code.co_name == "_std_basis" for code, _ in sources.frames(step.node.source))
+  return any(code is api._std_basis.__code__ for code, _ in sources.frames(step.node.source))
 
 
 def _is_constant(trail: Trail) -> bool:
   """Whether the zero is a literal, or the filling of a selection."""
-  return not trail.leaf.value.host.shape if trail.leaf else trail.steps[-1].name in _SELECTIONS
+  return not trail.leaf.value.host.shape if trail.leaf else trail.steps[-1].primitive in _SELECTIONS
 
 
 def _indicator(trail: Trail) -> Element | None:
   """The boolean or the integer that the zero was converted from."""
-  if trail.leaf is None and (last := trail.steps[-1]).name == "convert_element_type":
+  if trail.leaf is None and (last := trail.steps[-1]).primitive is lax.convert_element_type_p:
     if not graph.is_inexact(last.operands[0].value.host):
       return last.operands[0]
   return None
@@ -120,6 +125,6 @@ def _indicator(trail: Trail) -> Element | None:
 def _lets_nan_pass(walker: Walker, mask: Step, predicate: Element) -> bool:
   """relu, max and clip have a zero slope at NaN, but they return it. So it is live."""
   test = walker.comparison(predicate)
-  return bool(test and test.name not in ("ne", "is_finite")
+  return bool(test and test.primitive not in (lax.ne_p, lax.is_finite_p)
               and any(x.has(Kind.NAN) for x in test.operands)
               and sources.same_call(test.node.source, mask.node.source))

@@ -21,11 +21,6 @@ from jax._src.lib import _jax
 taking = config.State[bool]("explain_nan_notes", False, "Internal to jax.debug.explain_nan.",
                             include_in_jit_key=True, include_in_trace_context=True)
 
-CONTRACTIONS = frozenset({"dot_general", "conv_general_dilated", "ragged_dot_general"})
-PRODUCTS = CONTRACTIONS | {"mul", "div"}
-CHOOSERS = frozenset({"select_n", "pad", "concatenate", "stack", "dynamic_update_slice", "gather",
-                      "scatter", "scatter-add", "scatter-sub", "select_and_scatter_add"})
-
 JVP_RULE, FORWARD_RULE, BACKWARD_RULE = (
     "custom_jvp rule", "custom_vjp forward rule", "custom_vjp backward rule")
 
@@ -122,9 +117,11 @@ def in_derivative_rules(stock: Function) -> Function:
     if (not taking.value or structure.is_transformed_inside(params)
         or not _any_traced(self, tracers)):
       return stock(self, primitive, tracers, params)
+    from jax._src.fork.explain import operations  # Not importable yet when traces are defined.
+
     with noting(Derivative(primitive)):
       out = stock(self, primitive, tracers, params)
-    if primitive.name in PRODUCTS | CHOOSERS and _any_traced(self, [out]):
+    if primitive in operations.PRODUCTS | operations.CHOOSERS and _any_traced(self, [out]):
       # The rule binds one primitive for value and tangent. Only the tangent keeps the note.
       with core.set_current_trace(self.parent_trace):
         out.primal = primitive.bind(*(self.to_primal_tangent_pair(x)[0] for x in tracers),

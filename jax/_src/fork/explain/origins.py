@@ -5,52 +5,57 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-from jax._src.fork.explain import dependence, graph, notes, walk
+from jax._src import lax
+from jax._src.fork.explain import dependence, graph, operations, walk
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.walk import Step, Trail, Walker
+from jax._src.lax import linalg
 
 _MOST_RECIPROCALS = 4  # A loop may alternate between zero and infinity.
 
 # These are never zero while their operands are finite and not zero.
 _UNDERFLOWS = frozenset({
-    "convert_element_type", "cumprod", "div", "erfc", "exp", "exp2", "igamma", "igamma_grad_a",
-    "igammac", "integer_pow", "logistic", "mul", "pow", "reduce_prod", "square"})
+    lax.convert_element_type_p, lax.cumprod_p, lax.div_p, lax.erfc_p, lax.exp_p, lax.exp2_p,
+    lax.igamma_p, lax.igamma_grad_a_p, lax.igammac_p, lax.integer_pow_p, lax.logistic_p,
+    lax.mul_p, lax.pow_p, lax.reduce_prod_p, lax.square_p})
 # These are infinite only at a pole.
 _POLES = frozenset({
-    "atanh", "digamma", "erf_inv", "lgamma", "log", "log1p", "log2", "log2p1", "polygamma",
-    "rsqrt", "zeta"})
+    lax.atanh_p, lax.digamma_p, lax.erf_inv_p, lax.lgamma_p, lax.log_p, lax.log1p_p, lax.log2_p,
+    lax.log2p1_p, lax.polygamma_p, lax.rsqrt_p, lax.zeta_p})
 # These are infinite for an empty selection, or where they are told to be.
-_FILLS = frozenset({"gather", "reduce_max", "reduce_min", "reduce_window_max", "reduce_window_min"})
+_FILLS = frozenset({
+    lax.gather_p, lax.reduce_max_p, lax.reduce_min_p, lax.reduce_window_max_p,
+    lax.reduce_window_min_p})
 
 
 def of_infinity(trail: Trail) -> Literal["overflow", "pole", "given"]:
-  if trail.leaf or (birth := trail.steps[-1]).name in _FILLS:
+  if trail.leaf or (birth := trail.steps[-1]).primitive in _FILLS:
     return "given"
-  return "pole" if birth.name in _POLES or zero_at_pole(birth) else "overflow"
+  return "pole" if birth.primitive in _POLES or zero_at_pole(birth) else "overflow"
 
 
 def zero_at_pole(birth: Step) -> Element | None:
   """The zero that `birth` divides by, or takes the logarithm or a negative power of."""
-  if birth.name == "triangular_solve":
+  if birth.primitive is linalg.triangular_solve_p:
     matrix = birth.node.inputs[0]
     batch = birth.result.at[:matrix.host.ndim - 2]
     zeros = np.flatnonzero(Kind.ZERO.holds(np.diagonal(matrix.host[batch])))
     singular = len(zeros) and not birth.node.params["unit_diagonal"]
     return Element(matrix, (*batch, int(zeros[0]), int(zeros[0]))) if singular else None
-  if birth.name in _POLES or birth.name in ("div", "pow", "integer_pow"):
-    operand = birth.operands[1 if birth.name == "div" else 0]
+  if birth.primitive in _POLES or birth.primitive in (lax.div_p, lax.pow_p, lax.integer_pow_p):
+    operand = birth.operands[1 if birth.primitive is lax.div_p else 0]
     return operand if operand.has(Kind.ZERO) else None
   return None
 
 
 def infinite_operands(step: Step) -> list[Element]:
-  if dependence.is_elementwise(step.node.primitive) or step.name in notes.CONTRACTIONS:
+  if dependence.is_elementwise(step.node.primitive) or step.primitive in operations.CONTRACTIONS:
     return [x for x in step.operands if x.has(Kind.INFINITY)]
   return walk.feeding(step.result, [Kind.INFINITY.holds(v.host) for v in step.node.inputs])
 
 
 def _is_underflow(zero: Trail) -> bool:
-  if zero.leaf or (birth := zero.steps[-1]).name not in _UNDERFLOWS:
+  if zero.leaf or (birth := zero.steps[-1]).primitive not in _UNDERFLOWS:
     return False
   return all(graph.is_inexact(x.value.host) and not x.has(Kind.INFINITY) for x in birth.operands)
 

@@ -17,6 +17,7 @@ from jax._src import (
   config,
   core,
   literals,
+  pjit,
   source_info_util,
   xla_bridge,
 )
@@ -58,7 +59,7 @@ class Recorder(core.Trace):
     avals = [core.typeof(x) for x in args]
     if primitive.is_high(*avals, **params):
       return self._call(functools.partial(primitive.to_lojax, **params), *args)
-    if primitive.name == "jit":
+    if primitive is pjit.jit_p:
       jaxpr, = structure.jaxprs_in(params)
       if not replayable.needs_no_effects(jaxpr):  # Its insides can be seen now or never.
         return self._call(core.jaxpr_as_fun(jaxpr), *args)

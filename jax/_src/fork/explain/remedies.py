@@ -1,5 +1,8 @@
 """What to do about each cause."""
 
+from jax._src import core, lax
+from jax._src.lax import linalg
+
 INPUT = ("Clean the data before it reaches the function. If it marks missing entries, replace "
          "them first, as in jnp.where(jnp.isnan(x), 0, x), and mask the result as well.")
 CONSTANT = "Use a finite placeholder, or mask these elements with jnp.where before they are used."
@@ -36,21 +39,22 @@ _UNIT = "Keep the operand of {} within [-1, 1]. If it leaves by rounding, use jn
 _SINGULAR = "The matrix is singular. Add a multiple of the identity, or use jnp.linalg.lstsq."
 
 _DOMAINS = {
-    **{name: _POSITIVE.format(name) for name in ("sqrt", "rsqrt", "log", "log2")},
-    **{name: _UNIT.format(name) for name in ("asin", "acos", "atanh", "erf_inv")},
-    "acosh": "Keep the operand of acosh at 1 or above.",
-    "log1p": "Keep the operand of log1p above -1.",
-    "pow": "A negative number has no real fractional power. Use its absolute value, or clip it.",
-    "div": ("Keep the denominator away from zero, as in x / jnp.maximum(y, eps), or give this "
-            "case a value of its own."),
-    "cholesky": ("The matrix is not positive definite in this precision. Add a small multiple of "
-                 "the identity, or use float64."),
-    "triangular_solve": _SINGULAR,
-    "tridiagonal_solve": _SINGULAR,
-    "gather": ("An index is out of bounds, and such reads are filled with NaN. Correct the index, "
-               'or pass mode="clip" or a fill_value.'),
+    **{p: _POSITIVE.format(p) for p in (lax.sqrt_p, lax.rsqrt_p, lax.log_p, lax.log2_p)},
+    **{p: _UNIT.format(p) for p in (lax.asin_p, lax.acos_p, lax.atanh_p, lax.erf_inv_p)},
+    lax.acosh_p: "Keep the operand of acosh at 1 or above.",
+    lax.log1p_p: "Keep the operand of log1p above -1.",
+    lax.pow_p: ("A negative number has no real fractional power. Use its absolute value, or "
+                "clip it."),
+    lax.div_p: ("Keep the denominator away from zero, as in x / jnp.maximum(y, eps), or give this "
+                "case a value of its own."),
+    linalg.cholesky_p: ("The matrix is not positive definite in this precision. Add a small "
+                        "multiple of the identity, or use float64."),
+    linalg.triangular_solve_p: _SINGULAR,
+    linalg.tridiagonal_solve_p: _SINGULAR,
+    lax.gather_p: ("An index is out of bounds, and such reads are filled with NaN. Correct the "
+                   'index, or pass mode="clip" or a fill_value.'),
 }
 
 
-def for_domain(operation: str) -> str:
+def for_domain(operation: core.Primitive) -> str:
   return _DOMAINS.get(operation, f"Keep the operands of {operation} inside its domain.")

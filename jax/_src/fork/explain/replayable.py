@@ -13,22 +13,37 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, callback, core, effects, lax, source_info_util, xla_bridge
+from jax._src import (
+  ad_checkpoint,
+  ad_util,
+  api,
+  callback,
+  core,
+  dispatch,
+  effects,
+  lax,
+  pjit,
+  shard_map,
+  source_info_util,
+  xla_bridge,
+)
 from jax._src import flattree as ft
 from jax._src import numpy as jnp
 from jax._src.fork.base import jaxprs, structure
-from jax._src.fork.explain import graph, notes
+from jax._src.fork.explain import graph, notes, with_varying
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import parallel
 from jax._src.sharding import Sharding
 from jax._src.state import discharge
+from jax._src.state import primitives as refs
 
 Params = dict[str, Any]
 
 _IDENTITIES = frozenset({
-    "device_put", "layout_constraint", "name", "optimization_barrier", "preduced", "pvary",
-    "reduced_vary_cast", "relayout", "reshard", "retag_varying", "sharding_constraint",
-    "stop_gradient", "vary_unreduced_cast", "with_memory_space_constraint"})
+    dispatch.device_put_p, pjit.layout_constraint_p, ad_checkpoint.name_p,
+    lax.optimization_barrier_p, parallel.preduced_p, core.pvary_p, core.reduced_vary_cast_p,
+    pjit.relayout_p, pjit.reshard_p, with_varying.retag_p, pjit.sharding_constraint_p,
+    ad_util.stop_gradient_p, parallel.vary_unreduced_cast_p, refs.with_memory_space_constraint_p})
 
 
 class Unrepeatable(Exception):
@@ -39,7 +54,7 @@ class Unrepeatable(Exception):
 
 
 def must_be_opened(primitive: core.Primitive, params: Params) -> bool:
-  return primitive.name in _IDENTITIES or primitive.name in _RULES or isinstance(
+  return primitive in _IDENTITIES or primitive in _RULES or isinstance(
       structure.of(primitive, params), (structure.Call, structure.Branches, structure.Loop))
 
 
@@ -113,11 +128,10 @@ def _call(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
 
 
 def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> list[Any]:
-  name = primitive.name
-  if name in _IDENTITIES:
+  if primitive in _IDENTITIES:
     return list(args)
-  if name in _RULES:
-    return _RULES[name](*args, **params)
+  if primitive in _RULES:
+    return _RULES[primitive](*args, **params)
   match shape := structure.of(primitive, params):
     case structure.Call():
       return _call(shape.jaxpr, *shape.inputs(args))
@@ -129,7 +143,7 @@ def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> li
       params = params | shape.with_jaxprs(
           *(trace(functools.partial(_run, jaxpr), jaxpr.in_avals) for jaxpr in shape.jaxprs))
   # Each device of a shard_map made its own call.
-  if name == "pure_callback" and args:
+  if primitive is callback.pure_callback_p and args:
     params = params | dict(vmap_method="broadcast_all",
                            callback=functools.partial(_call_each, params, np.ndim(args[0])))
   elif params.get("vmap_method", "") is None:
@@ -214,10 +228,10 @@ def _all_gather(x: Any, *, axis_name: Any, all_gather_dimension: int, tiled: boo
   return [_gathered(x, axis_name, all_gather_dimension, tiled)]
 
 
-_RULES: dict[str, Callable[..., list[Any]]] = {
-    "all_gather_invariant": _all_gather,
-    "all_gather_reduced": _all_gather,
-    "ppermute": _ppermute,
-    "psum_invariant": lambda *xs, axes: list(parallel.psum(xs, axes)),
-    "shard_map": _shard_map,
+_RULES: dict[core.Primitive, Callable[..., list[Any]]] = {
+    parallel.all_gather_invariant_p: _all_gather,
+    parallel.all_gather_reduced_p: _all_gather,
+    lax.ppermute_p: _ppermute,
+    parallel.psum_invariant_p: lambda *xs, axes: list(parallel.psum(xs, axes)),
+    shard_map.shard_map_p: _shard_map,
 }

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
+from jax._src.fork.explain import operations
 
 Cause = Literal["input", "domain", "overflow", "masked", "compiled", "opaque"]
 
@@ -73,7 +74,7 @@ class Event:
     if self.result is None:
       return self.operation
     operands = ", ".join(map(_show, self.operands)) or "..."
-    if self.operation.startswith(("dot_", "conv_", "ragged_")) and self.operands:
+    if self.operands and any(self.operation == p.name for p in operations.CONTRACTIONS):
       operands = f"... + {' * '.join(map(_show, self.operands))} + ..."
     return f"{self.operation}({operands}) = {_show(self.result)}"
 

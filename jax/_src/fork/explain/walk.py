@@ -8,13 +8,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax._src import core, lax
 from jax._src.fork.base import structure
-from jax._src.fork.explain import dependence, graph, loops, notes, written_nans
+from jax._src.fork.explain import dependence, graph, loops, notes, operations
 from jax._src.fork.explain.graph import Element, Index, Kind, Node, Value
+from jax._src.fork.explain.with_strong_zeros import ordinary
+from jax._src.lax import linalg
 
-_SUMS = frozenset({"reduce_sum", "cumsum", "reduce_window_sum"})
+_SUMS = frozenset({lax.reduce_sum_p, lax.cumsum_p, lax.reduce_window_sum_p})
 # A zero in the second operand of these is no reason for a zero result.
-_ZERO_FROM_FIRST = frozenset({"div", "pow", "rem", "atan2"})
+_ZERO_FROM_FIRST = frozenset({lax.div_p, lax.pow_p, lax.rem_p, lax.atan2_p})
 
 
 class OnlyWhenCompiled(Exception):
@@ -32,8 +35,8 @@ class Step(NamedTuple):
   sources: Sequence[Element]  # Those that had the kind already. The best to follow is first.
 
   @property
-  def name(self) -> str:
-    return dependence.name_of(self.node.primitive)
+  def primitive(self) -> core.Primitive:
+    return ordinary(self.node.primitive)
 
   @property
   def is_derivative(self) -> bool:
@@ -112,14 +115,14 @@ class Walker:
             if operand.value.node:
               pending.append((operand, operand.value.node))
 
-  def producer(self, element: Element, through: frozenset[str]) -> Step | None:
+  def producer(self, element: Element, through: frozenset[core.Primitive]) -> Step | None:
     """The elementwise operation that made an element, looking `through` casts and reshapes."""
     while node := (element := self._resolve(element, None)).value.node:
-      if node.primitive.name in through & written_nans.RESHAPES:
+      if node.primitive in through & operations.RESHAPES:
         element = _moved_from(element, node)
       elif not dependence.is_elementwise(node.primitive):
         break
-      elif node.primitive.name in through:
+      elif node.primitive in through:
         element = _aligned(element, node)[0]
       else:
         return Step(element, node, _aligned(element, node), [])
@@ -128,13 +131,13 @@ class Walker:
   def comparison(self, predicate: Element) -> Step | None:
     """The comparison that decided a boolean element, if one can be found."""
     while node := (predicate := self._resolve(predicate, None)).value.node:
-      name = node.primitive.name
-      if name in written_nans.COMPARISONS:
+      primitive = node.primitive
+      if primitive in operations.COMPARISONS:
         return Step(predicate, node, _aligned(predicate, node), [])
-      if name in written_nans.LOGIC:
+      if primitive in operations.LOGIC:
         operands = _aligned(predicate, node)
         predicate = next((x for x in operands if x.item == predicate.item), operands[0])
-      elif name in written_nans.RESHAPES | written_nans.REDUCTIONS and node.inputs[0].host.size:
+      elif primitive in operations.RESHAPES | operations.REDUCTIONS and node.inputs[0].host.size:
         predicate = _moved_from(predicate, node)
       else:
         break
@@ -144,7 +147,7 @@ class Walker:
 def _moved_from(result: Element, node: Node) -> Element:
   operand = node.inputs[0]
   labels = np.arange(operand.host.size, dtype=np.int32).reshape(operand.host.shape)
-  if node.primitive.name in written_nans.REDUCTIONS:
+  if node.primitive in operations.REDUCTIONS:
     moved = np.where(operand.host == result.item, labels, 0).max(tuple(node.params["axes"]))
   else:
     moved = np.asarray(node.bind(labels)[0])
@@ -161,40 +164,41 @@ def _aligned(result: Element, node: Node) -> list[Element]:
 def step(result: Element, kind: Kind) -> Step:
   node = result.value.node
   assert node is not None
-  name = dependence.name_of(node.primitive)
+  primitive = ordinary(node.primitive)
   if dependence.is_elementwise(node.primitive):
     operands = _aligned(result, node)
-    candidates = _able_to_pass_on(name, operands, kind)
-  elif name in notes.CONTRACTIONS:
+    candidates = _able_to_pass_on(primitive, operands, kind)
+  elif primitive in operations.CONTRACTIONS:
     candidates = operands = _factors(result, node, kind)
   elif (isinstance(node.shape, (structure.Foreign, structure.Branches))
-        or _is_cancellation(name, result, node, kind)):
+        or _is_cancellation(primitive, result, node, kind)):
     candidates = operands = []
   else:
-    candidates = operands = feeding(result, _suspects(name, node, kind))
+    candidates = operands = feeding(result, _suspects(primitive, node, kind))
   sources = [x for x in candidates if x.has(kind)]
   # A cotangent comes first. It may have met a mask, which its slope would not show.
   return Step(result, node, operands, sorted(sources, key=lambda x: -x.value.depth))
 
 
-def _is_cancellation(name: str, result: Element, node: Node, kind: Kind) -> bool:
-  return (kind is Kind.ZERO and name in _SUMS
+def _is_cancellation(primitive: core.Primitive, result: Element, node: Node, kind: Kind) -> bool:
+  return (kind is Kind.ZERO and primitive in _SUMS
           and bool(feeding(result, [~kind.holds(v.host) for v in node.inputs])))
 
 
-def _able_to_pass_on(name: str, operands: list[Element], kind: Kind) -> list[Element]:
-  if name == "select_n":
+def _able_to_pass_on(primitive: core.Primitive, operands: list[Element],
+                     kind: Kind) -> list[Element]:
+  if primitive is lax.select_n_p:
     return [operands[1 + int(np.clip(int(operands[0].item), 0, len(operands) - 2))]]
-  if kind is Kind.ZERO and name in _ZERO_FROM_FIRST:
+  if kind is Kind.ZERO and primitive in _ZERO_FROM_FIRST:
     return operands[:1]
-  if kind is Kind.INFINITY and name == "div":
+  if kind is Kind.INFINITY and primitive is lax.div_p:
     return operands[:1]
   return operands
 
 
-def _suspects(name: str, node: Node, kind: Kind) -> dependence.Masks:
+def _suspects(primitive: core.Primitive, node: Node, kind: Kind) -> dependence.Masks:
   masks = [kind.holds(v.host) for v in node.inputs]
-  if kind is Kind.ZERO and name == "triangular_solve":
+  if kind is Kind.ZERO and primitive is linalg.triangular_solve_p:
     masks[0] = None
   return masks
 

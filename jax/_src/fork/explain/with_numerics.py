@@ -5,7 +5,7 @@ import types
 
 from jax._src import scipy
 from jax._src.fork.numerics import distributions, kernels, special
-from jax._src.fork.numerics.kernels import undefined
+from jax._src.fork.numerics.kernels import selection
 
 _SCIPY_FOLDERS = tuple(package.__path__[0] + os.sep
                        for package in (scipy, distributions, kernels, special))
@@ -17,4 +17,4 @@ def is_in_scipy(code: types.CodeType) -> bool:
 
 def writes_nan(code: types.CodeType) -> bool:
   """Whether this is the inf - inf by which a function returns NaN where it is undefined."""
-  return code.co_filename == undefined.__file__
+  return code in (selection.nan_or_zero.__code__, selection.nan_where.__code__)

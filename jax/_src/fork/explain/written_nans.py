@@ -13,15 +13,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import core
+from jax._src import core, lax
 from jax._src import numpy as jnp
-from jax._src.fork.explain import sources, with_numerics
+from jax._src.fork.explain import operations, sources, with_numerics
 from jax._src.source_info_util import SourceInfo
-
-COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_finite"})
-RESHAPES = frozenset({"broadcast_in_dim", "reshape", "rev", "slice", "squeeze", "transpose"})
-REDUCTIONS = frozenset({"reduce_and", "reduce_or"})
-LOGIC = frozenset({"and", "or", "not", "convert_element_type"})
 
 
 def computes_nan(source: SourceInfo) -> bool:
@@ -39,25 +34,25 @@ class Predicates:
   def visit(self, eqn: core.JaxprEqn, operands: Sequence[Any], dyed: Sequence[Any],
             results: Sequence[Any]) -> Any:
     """For a guard, the elements that it wrote because of a marked NaN. Otherwise None."""
-    name = eqn.primitive.name
+    primitive = eqn.primitive
     constant = [isinstance(a, core.Literal) or a in self._constants for a in eqn.invars]
     if all(constant):
       self._constants.update(eqn.outvars)
       return None
-    marks = dyed if name in COMPARISONS else [
+    marks = dyed if primitive in operations.COMPARISONS else [
         self._marks.get(a) if isinstance(a, core.Var) else None for a in eqn.invars]
     if not (present := [mark for mark in marks if mark is not None]):
       return None
 
     spread = lambda masks: jnp.broadcast_to(functools.reduce(jnp.logical_or, masks),
                                             np.shape(results[0]))
-    if name in COMPARISONS | LOGIC:
+    if primitive in operations.COMPARISONS | operations.LOGIC:
       self._marks[eqn.outvars[0]] = spread(present)
-    elif name in RESHAPES:
-      self._marks[eqn.outvars[0]] = eqn.primitive.bind(present[0], **eqn.params)
-    elif name in REDUCTIONS:
+    elif primitive in operations.RESHAPES:
+      self._marks[eqn.outvars[0]] = primitive.bind(present[0], **eqn.params)
+    elif primitive in operations.REDUCTIONS:
       self._marks[eqn.outvars[0]] = present[0].any(eqn.params["axes"])
-    elif name == "select_n" and marks[0] is not None and any(constant[1:]):
+    elif primitive is lax.select_n_p and marks[0] is not None and any(constant[1:]):
       if computes_nan(eqn.source_info):
         return spread([marks[0] & operands[0]])
       written = spread([operands[0] == i for i, c in enumerate(constant[1:]) if c])
