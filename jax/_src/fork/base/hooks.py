@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import functools
+import os
 import types
+import warnings
 from collections.abc import Callable
 from typing import Any
 
+from jax._src import config
+
 Function = Callable[..., Any]
+
+JAX_FOLDER = os.path.dirname(os.path.dirname(config.__file__)) + os.sep
 
 
 class Switch:
@@ -42,3 +48,8 @@ def inside_its_jit(wrapper: Function, stock: Any, *args: Any) -> Any:
                    inline=options.inline)
   jitted.__module__ = stock.__module__
   return jitted
+
+
+def warn(message: str) -> None:
+  """Warns at the line that called JAX, however many wrappers lie between."""
+  warnings.warn(message, skip_file_prefixes=(JAX_FOLDER,))

@@ -129,14 +129,29 @@ def _mapped(params: Params) -> Mapped:
 def _opaque(kind: type[Opaque], fixed_types: bool = True) -> Row:
   return lambda params: kind(jaxprs_in(params), fixed_types=fixed_types)
 
+_unknown = _opaque(Opaque)
+
+
+def _hi_primitive(params: Params) -> Shape:
+  from jax._src import ad_checkpoint  # These import this module.
+  from jax._src.lax.control_flow import loops
+
+  prim = params["_prim"]
+  if not (kind := {ad_checkpoint.RematTraced: Call, loops.Scan3: Mapped}.get(type(prim))):
+    return _unknown(params)
+  remade = lambda jaxpr: dict(_prim=type(prim)(**prim.params | dict(jaxpr=jaxpr)))
+  return kind((prim.jaxpr,), remade, fixed_types=True)
+
 
 # By name, because most of these primitives do not exist yet. build/edits/base.toml watches each.
 ROWS: dict[str, Row] = {
-    "composite": call("call_jaxpr", fixed_types=True),
+    "composite": call("call_jaxpr"),
+    "compute_on": call("jaxpr"),
     "eval_jaxpr": call("call_jaxpr"),
     "jit": call("jaxpr"),
+    "program_order": call("call_jaxpr"),
     "remat2": call("jaxpr"),
-    "xla_metadata_call": call("jaxpr", fixed_types=True),
+    "xla_metadata_call": call("jaxpr"),
 
     "custom_jvp_call": call("call_jaxpr", fixed_types=True),
     "custom_linear_solve": _linear_solve,
@@ -151,12 +166,13 @@ ROWS: dict[str, Row] = {
     "while": of_while,
 
     "shard_map": _mapped,
-    **dict.fromkeys(["call_hi_primitive", "call_hi_primitive_linearized", "custom_lin"],
-                    _opaque(Opaque)),
+    "run_state": lambda params: (_mapped if all(params["is_initialized"]) else _unknown)(params),
+    "call_hi_primitive": _hi_primitive,
+    **dict.fromkeys(["call_hi_primitive_linearized", "custom_lin"], _unknown),
     **dict.fromkeys(["reduce", "reduce_window", "select_and_scatter"], _opaque(Combiner)),
     **dict.fromkeys(["scatter", "scatter-add", "scatter-max", "scatter-min", "scatter-mul",
                      "scatter-sub"], _opaque(Combiner, fixed_types=False)),
-    **dict.fromkeys(["pallas_call"], _opaque(Foreign)),
+    **dict.fromkeys(["cudnn_fusion", "fused_call", "mpmd_map", "pallas_call"], _opaque(Foreign)),
     **dict.fromkeys(["buffer_callback", "call_exported", "call_tf", "ffi_call", "io_callback",
                      "pure_callback"], _opaque(Foreign, fixed_types=False)),
 }
@@ -166,12 +182,17 @@ def of(primitive: core.Primitive, params: Params) -> Shape | None:
   """A `Call`, `Branches`, `Loop` or `Opaque`. None for an operation that runs no other code."""
   if row := ROWS.get(primitive.name):
     return row(params)
-  jaxprs = jaxprs_in(params)
-  return Opaque(jaxprs, fixed_types=True) if jaxprs else None
+  if not jaxprs_in(params):
+    return None
+  is_call = primitive.impl == core.eval_jaxpr_p.impl  # As `create_call_primitive` makes it.
+  return (call("call_jaxpr") if is_call else _unknown)(params)
 
 
 def jaxprs_in(params: Params) -> list[core.Jaxpr]:
   """All the jaxprs that a primitive holds, whether it runs them or keeps them for its rules."""
+  if isinstance(own := getattr(params.get("_prim"), "params", None), dict):
+    # Those of a hijax primitive, which may keep a traced function in place of its jaxpr.
+    return _jaxprs_among(getattr(x, "jaxpr", x) for x in own.values())
   return _jaxprs_among(params.values())
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from jax._src import (
   ad_checkpoint,
   checkify,
+  compute_on,
   core,
   custom_derivatives,
   custom_partitioning,
@@ -17,7 +18,16 @@ from jax._src import (
 )
 from jax._src.fork.base import jaxprs, structure
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.checks import arrays, errors, interpreter, nans, quiet_library, replay, tracing
+from jax._src.fork.checks import (
+  arrays,
+  errors,
+  indexing,
+  interpreter,
+  nans,
+  quiet_library,
+  replay,
+  tracing,
+)
 from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.interpreters import partial_eval as pe
@@ -50,6 +60,17 @@ def _jit_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: 
                         pjit.jit_p.bind(*operands, jaxpr=checked.jaxpr, **params))
 
 checkify.error_checks[pjit.jit_p] = _jit_rule
+
+
+def _compute_on_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *operands: Any,
+                     jaxpr: core.Jaxpr, **params: Any) -> Result:
+  """The checks run where the work does, which may be because it fits nowhere else."""
+  checked = interpreter.checked_call(ctx, enabled, jaxpr, operands)
+  params["out_memory_spaces"] += (core.MemorySpace.Device,) * checked.num_leaves
+  return checked.finish(ctx, error, operands,
+                        compute_on.compute_on_p.bind(*operands, jaxpr=checked.jaxpr, **params))
+
+checkify.error_checks[compute_on.compute_on_p] = _compute_on_rule
 
 
 def remat_parts(checked: interpreter.Checked, prevent_cse: Any
@@ -102,6 +123,8 @@ def _call_rule(primitive: core.Primitive, call: structure.Call, ctx: Context,
 
   So it stays as it is, and a copy is checked beside it. XLA merges most of the two.
   """
+  if interpreter.has_nothing_to_check(enabled, call.jaxpr):
+    return error, primitive.bind(*operands, **primitive.get_bind_params(params))
   inputs = call.inputs(operands)
   if not arrays.can_run_twice(call.jaxpr):
     return interpreter.inline(ctx, error, enabled, call.jaxpr, inputs)
@@ -128,14 +151,16 @@ def _kernel_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error,
   return nans.check(ctx, error, enabled, primitive.name, outs, unless_in=operands), outs
 
 
-def _opaque_rule(primitive: core.Primitive, shape: structure.Shape | None, ctx: Context,
-                 error: checkify.Error, enabled: Enabled, /, *operands: Any,
-                 **params: Any) -> Result:
+def opaque_rule(primitive: core.Primitive, shape: structure.Shape | None, ctx: Context,
+                error: checkify.Error, enabled: Enabled, /, *operands: Any,
+                **params: Any) -> Result:
   """For a user's own primitive, a kernel or a callback. Only a `check` inside it is read."""
   if primitive.call_primitive and "call_jaxpr" in params:
     return checkify.default_checkify_rule(primitive, ctx, error, enabled, *operands, **params)
-  if tracing.is_interpreted_kernel(primitive, params) and any(
-      map(tracing.has_user_checks, structure.jaxprs_in(params))):
+  bodies = structure.jaxprs_in(params)
+  indexing.warn_if_unchecked(primitive, enabled, bodies)
+  if tracing.is_kernel(primitive) and params["interpret"] is True and any(
+      map(tracing.has_user_checks, bodies)):
     return _kernel_rule(primitive, ctx, error, enabled, *operands, **params)
   for key, value in params.items():
     if (isinstance(value, core.Jaxpr) and tracing.has_user_checks(value)
@@ -145,8 +170,8 @@ def _opaque_rule(primitive: core.Primitive, shape: structure.Shape | None, ctx: 
                         **params)
   return nans.check_results(primitive, ctx, error, enabled, *operands, **params)
 
-interpreter.default_rules[structure.Opaque] = _opaque_rule
+interpreter.default_rules[structure.Opaque] = opaque_rule
 
 # What runs on a mesh is the partitioned function, which is not its jaxpr.
 checkify.error_checks[custom_partitioning.custom_partitioning_p] = functools.partial(
-    _opaque_rule, custom_partitioning.custom_partitioning_p, None)
+    opaque_rule, custom_partitioning.custom_partitioning_p, None)

@@ -20,6 +20,7 @@ from jax._src import (
   checkify,
   core,
   custom_derivatives,
+  effects,
   flattree,
   hijax,
   linear_util,
@@ -27,7 +28,7 @@ from jax._src import (
   util,
 )
 from jax._src.fork.base import jaxprs, structure
-from jax._src.fork.checks import arrays, calls, errors, interpreter, nans, tracing
+from jax._src.fork.checks import arrays, calls, errors, interpreter, tracing
 from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.interpreters import ad
@@ -145,9 +146,10 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
     remat = ad_checkpoint.RematTraced(jaxpr, _prim.policy, prevent_cse)
     return checked.finish(ctx, error, operands, remat(*consts, *operands))
   if not _prim.effects and (
-      tracing.level(enabled) == tracing.Checks.USER or type(_prim).expand is hijax.HiPrim.expand
+      interpreter.has_nothing_to_check(enabled, *structure.jaxprs_in({"_prim": _prim}))
+      or type(_prim).expand is hijax.HiPrim.expand
       or any(aval.is_high for aval in (*_prim.in_avals_flat, *_prim.out_avals_flat))):
-    return nans.check_results(primitive, ctx, error, enabled, *operands, _prim=_prim)
+    return calls.opaque_rule(primitive, None, ctx, error, enabled, *operands, _prim=_prim)
 
   def expand(*args: Any) -> list[Any]:
     return primitive.to_lojax(*args, _prim=_prim)
@@ -156,6 +158,9 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
     body, _ = pe.trace_to_jaxpr_nocache(
         expand, flattree.flatten((tuple(map(core.typeof, operands)), {})),
         api_util.debug_info("checkify", _prim.expand, (), {}).with_unknown_names())
+  if any(isinstance(effect, (effects.JaxprInputEffect, core.InternalMutableArrayEffect))
+         for effect in body.effects):
+    return interpreter.inline(ctx, error, enabled, body, operands)  # A custom_jvp holds no refs.
   return _with_derivative_of(functools.partial(primitive.bind, _prim=_prim),
                              _Body(ctx, enabled, body, operands), ctx, error, operands)
 

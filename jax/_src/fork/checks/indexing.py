@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import checkify, core, dtypes, tree_util
+from jax._src.fork.base import hooks, jaxprs
 from jax._src.fork.checks import arrays, errors, index_modes, nan_flow, nans, strict, with_rules
 from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
@@ -191,8 +192,8 @@ def _scatter_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error
   return strict.check_infs(ctx, error, enabled, primitive.name, operands, [out]), out
 
 _ARITHMETIC_SCATTERS = (slicing.scatter_add_p, slicing.scatter_sub_p, slicing.scatter_mul_p)
-for _primitive in (*_ARITHMETIC_SCATTERS, slicing.scatter_p, slicing.scatter_min_p,
-                   slicing.scatter_max_p):
+_SCATTERS = (*_ARITHMETIC_SCATTERS, slicing.scatter_p, slicing.scatter_min_p, slicing.scatter_max_p)
+for _primitive in _SCATTERS:
   checkify.error_checks[_primitive] = functools.partial(_scatter_rule, _primitive)
 
 
@@ -225,5 +226,25 @@ def _ref_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, en
                                   lax.add(before, *values), {})
   return error, out
 
-for _primitive in (primitives.get_p, primitives.swap_p, primitives.addupdate_p):
+_REF_ACCESSES = primitives.get_p, primitives.swap_p, primitives.addupdate_p
+for _primitive in _REF_ACCESSES:
   checkify.error_checks[_primitive] = functools.partial(_ref_rule, _primitive)
+
+
+def _has_computed_index(eqn: core.JaxprEqn) -> bool:
+  if eqn.primitive in _REF_ACCESSES:
+    indices = eqn.invars[len(eqn.invars) - eqn.params["tree"].num_leaves:]
+  elif eqn.primitive in (slicing.dynamic_slice_p, slicing.dynamic_update_slice_p):
+    indices = eqn.invars[1 + (eqn.primitive is slicing.dynamic_update_slice_p):]
+  else:
+    indices = eqn.invars[1:2] if eqn.primitive in (slicing.gather_p, *_SCATTERS) else ()
+  return any(isinstance(index, core.Var) for index in indices)
+
+
+def warn_if_unchecked(primitive: core.Primitive, enabled: Enabled,
+                      bodies: Sequence[core.Jaxpr]) -> None:
+  """For jaxprs that run without checks. Unlike a NaN, a bad index does not show in the result."""
+  if _is_checked(enabled) and any(_has_computed_index(eqn) for body in bodies
+                                  for eqn in jaxprs.equations(body)):
+    hooks.warn(f"checkify cannot check the indices inside {primitive}. Check them before the "
+               "call, with checkify.check.")

@@ -27,7 +27,8 @@ from jax._src.lax.control_flow import conditionals
 
 
 def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
-  return eqn.primitive in (callback.pure_callback_p, lax.rng_uniform_p)
+  # A hijax primitive need not declare the effect of an io_callback inside it.
+  return eqn.primitive in (callback.io_callback_p, callback.pure_callback_p, lax.rng_uniform_p)
 
 
 def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:

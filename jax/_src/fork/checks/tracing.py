@@ -10,7 +10,6 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -28,21 +27,16 @@ checks = config.State[Checks]("traced_for_checkify", Checks.NONE, "Internal to c
                               include_in_trace_context=True)
 
 
-def has_user_checks(jaxpr: core.Jaxpr) -> bool:
-  return any(isinstance(effect, effects.ErrorEffect) for effect in jaxpr.effects) or (
-      "jax._src.pallas" in sys.modules and _has_checked_kernel(jaxpr))
-
-
-def is_interpreted_kernel(primitive: core.Primitive, params: dict[str, Any]) -> bool:
-  return primitive.name == "pallas_call" and params["interpret"] is True
-
-
 @util.weakref_lru_cache
-def _has_checked_kernel(jaxpr: core.Jaxpr) -> bool:
-  """Pallas keeps the effects of a kernel's checks to itself."""
-  return any(has_user_checks(inner) if is_interpreted_kernel(eqn.primitive, eqn.params)
-             else _has_checked_kernel(inner)
-             for eqn in jaxpr.eqns for inner in structure.jaxprs_in(eqn.params))
+def has_user_checks(jaxpr: core.Jaxpr) -> bool:
+  """Some calls, such as composite and kernels, keep the effects of their checks to themselves."""
+  return any(isinstance(effect, effects.ErrorEffect) for effect in jaxpr.effects) or any(
+      has_user_checks(inner) for eqn in jaxpr.eqns for inner in structure.jaxprs_in(eqn.params)
+      if not is_kernel(eqn.primitive) or eqn.params["interpret"] is True)
+
+
+def is_kernel(primitive: core.Primitive) -> bool:
+  return primitive.name == "pallas_call"  # Pallas is loaded only by programs that use it.
 
 
 def level(enabled: Collection[Any]) -> Checks:

@@ -240,8 +240,9 @@ def _first_use(trail: Trail) -> Step | None:
 
 
 def _is_opaque(step: Step) -> bool:
-  return (isinstance(step.node.shape, structure.Foreign)
-          or step.primitive not in _primitives_of_jax())
+  shape = step.node.shape
+  return step.primitive not in _primitives_of_jax() or (
+      isinstance(shape, structure.Opaque) and not isinstance(shape, structure.Combiner))
 
 
 @functools.cache

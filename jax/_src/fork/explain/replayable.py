@@ -164,6 +164,11 @@ def _call_each(params: Params, rank: int, *args: Any) -> list[np.ndarray]:
   return [np.stack(ys).reshape(devices + ys[0].shape) for ys in zip(*calls)]
 
 
+def _run_state(*args: Any, **params: Any) -> list[Any]:
+  run = functools.partial(discharge.run_state_p.impl, **params)
+  return _call(trace(run, list(map(core.typeof, args))), *args)
+
+
 def _shard_map(*args: Any, jaxpr: core.Jaxpr, mesh: Any, in_specs: Any, out_specs: Any,
                newly_manual_axes: frozenset[Hashable], **_: Any) -> list[Any]:
   sizes = {name: size for name, size in mesh.shape.items() if name in newly_manual_axes}
@@ -233,5 +238,6 @@ _RULES: dict[core.Primitive, Callable[..., list[Any]]] = {
     parallel.all_gather_reduced_p: _all_gather,
     lax.ppermute_p: _ppermute,
     parallel.psum_invariant_p: lambda *xs, axes: list(parallel.psum(xs, axes)),
+    discharge.run_state_p: _run_state,
     shard_map.shard_map_p: _shard_map,
 }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax._src import core, dtypes, util
-from jax._src.fork.base import jaxprs, structure
+from jax._src.fork.base import hooks, jaxprs, structure
 
 Flags = Sequence[bool]  # Which of some values are tangents.
 Params = dict[str, Any]
@@ -35,8 +35,7 @@ def operation(primitive: core.Primitive, params: Params, avals: Sequence[core.Ab
     if any(tangents[twin.linear]) and _is_comparable(primitive, params, avals):
       return twin.primitive, params, None
   elif shape := structure.of(primitive, params):
-    rule = _RULES.get(primitive.name)
-    changes, results = rule(shape, params, tangents) if rule else _default_rule(shape, tangents)
+    changes, results = _RULES.get(primitive.name, _default_rule)(primitive, shape, params, tangents)
     return primitive, params | changes if changes else params, results
   return primitive, params, None
 
@@ -79,19 +78,25 @@ def _jaxpr(jaxpr: core.Jaxpr, tangents: Flags) -> tuple[core.Jaxpr, Flags]:
 Rewritten = tuple[Params, Flags | None]
 
 
-def _default_rule(shape: structure.Shape, tangents: Flags) -> Rewritten:
+def _default_rule(primitive: core.Primitive, shape: structure.Shape, params: Params,
+                  tangents: Flags) -> Rewritten:
   match shape:
     case structure.Call():
       jaxpr, results = _jaxpr(shape.jaxpr, shape.inputs(tangents))
       return shape.with_jaxprs(jaxpr), results
     case structure.Mapped([jaxpr]):
       jaxpr, results = _jaxpr(jaxpr, tangents)
-      return shape.with_jaxprs(jaxpr), results
+      return shape.with_jaxprs(jaxpr), results or None  # Or it returns them in refs.
     case structure.Branches():
       branches, flags = util.unzip2(_jaxpr(branch, tangents[1:]) for branch in shape.jaxprs)
       return shape.with_jaxprs(*branches), list(map(any, zip(*flags)))
     case structure.Loop():
       return _loop(shape, tangents)
+    case structure.Opaque() if not isinstance(shape, structure.Combiner):
+      if any(eqn.primitive in twins for jaxpr in shape.jaxprs for eqn in jaxprs.equations(jaxpr)):
+        hooks.warn(
+            f"jax.strong_zeros cannot change the products inside {primitive}, which a derivative "
+            "rule applies to a tangent. There, zero times infinity or NaN is still NaN.")
   return {}, None
 
 
@@ -104,20 +109,34 @@ def _loop(loop: structure.Loop, tangents: Flags) -> Rewritten:
     carry = wider
 
 
-def _linear_solve(call: structure.Shape, params: Params, tangents: Flags) -> Rewritten:
+def _linear_solve(primitive: core.Primitive, call: structure.Shape, params: Params,
+                  tangents: Flags) -> Rewritten:
   """The operator, the solver and their transposes are all applied to tangents."""
   solves = params["jaxprs"]
   return {"jaxprs": solves._make(jaxpr and _after(jaxpr, count)
                                  for jaxpr, count in zip(solves, params["const_lengths"]))}, None
 
 
-def _linear_call(call: structure.Shape, params: Params, tangents: Flags) -> Rewritten:
+def _linear_call(primitive: core.Primitive, call: structure.Shape, params: Params,
+                 tangents: Flags) -> Rewritten:
   def transpose_thunk() -> tuple[core.Jaxpr, Any]:
     jaxpr, consts = params["transpose_thunk"]()
     return _after(jaxpr, len(consts) + params["num_res"]), consts
 
-  changes, results = _default_rule(call, tangents)
+  changes, results = _default_rule(primitive, call, params, tangents)
   return changes | {"transpose_thunk": transpose_thunk}, results
+
+
+def _remat_opt(primitive: core.Primitive, call: structure.Shape, params: Params,
+               tangents: Flags) -> Rewritten:
+  """The function itself replaces its forward rule, if the residuals go unused."""
+  def fun_jaxpr_thunk() -> tuple[core.Jaxpr, Any]:
+    jaxpr, consts = params["fun_jaxpr_thunk"]()
+    own = tangents[len(tangents) - len(call.jaxprs[0].invars) + params["num_consts"]:]
+    return _jaxpr(jaxpr, [*[False] * (len(jaxpr.invars) - len(own)), *own])[0], consts
+
+  changes, results = _default_rule(primitive, call, params, tangents)
+  return changes | {"fun_jaxpr_thunk": fun_jaxpr_thunk}, results
 
 
 def _after(jaxpr: core.Jaxpr, count: int) -> core.Jaxpr:
@@ -126,4 +145,5 @@ def _after(jaxpr: core.Jaxpr, count: int) -> core.Jaxpr:
 
 
 # For calls that hold a second function. By name, because these primitives do not exist yet.
-_RULES = {"custom_linear_solve": _linear_solve, "linear_call": _linear_call}
+_RULES = {"custom_linear_solve": _linear_solve, "linear_call": _linear_call,
+          "remat_opt": _remat_opt}

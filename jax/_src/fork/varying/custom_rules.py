@@ -15,7 +15,7 @@ from typing import Any
 from jax._src import config, core, tree_util
 from jax._src import flattree as ft
 from jax._src import linear_util as lu
-from jax._src.fork.base import vma
+from jax._src.fork.base import hooks, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
 from jax._src.fork.varying import analysis, derivatives, erasure, fallback, retype
@@ -104,7 +104,7 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
         if (missing and not inputs_widened) or (
             extra and extra & vma.of_type(traced(True).out_avals[i])):
           return ct
-        fallback.warn(
+        hooks.warn(
             f"The custom_vjp rule {name} sums a cotangent over {vma.ordered(summed)}, but "
             "it, or its input, can differ between devices through a callback or a predicate. "
             "It is taken as the total, as on stock JAX. Make that value replicated with "

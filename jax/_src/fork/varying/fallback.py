@@ -16,14 +16,12 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-import os
 import traceback
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from jax._src import api_util, config, core, source_info_util, traceback_util, util
-from jax._src.fork.base import pickling, structure
+from jax._src.fork.base import hooks, pickling, structure
 
 # Part of each equation's context, since derivative rules are traced long after the body.
 stock_types = config.State[bool](
@@ -57,8 +55,6 @@ class _Call:
     return bool(self.widened)
 
 _current_call = contextvars.ContextVar[_Call | None]("shard_map_call", default=None)
-
-_JAX_FOLDER = os.path.dirname(os.path.dirname(core.__file__)) + os.sep
 
 
 def use_sound_type(operation: str, *, drops_sum: bool = False) -> bool:
@@ -112,10 +108,6 @@ def has_widened() -> bool:
   return bool((call := _current_call.get()) and call.has_widened())
 
 
-def warn(message: str) -> None:
-  warnings.warn(message, skip_file_prefixes=(_JAX_FOLDER,))
-
-
 def with_fallback(stock: Callable[..., Any]) -> Callable[..., Any]:
   @functools.wraps(stock)
   @traceback_util.api_boundary
@@ -137,11 +129,12 @@ def _run(f: Callable[..., Any], mapped: Callable[..., Any], *args: Any) -> Any:
       raise
     return _run_with_stock_types(f, mapped, args, error)
   if call.unsummed and not stock_types.value:
-    warn("Inside shard_map, a gradient in a replicated value is taken under a predicate "
-         f"that can differ between devices:{_listing(call.unsummed)}\n"
-         "It stays on its device. Stock JAX sums it, and hangs if the devices disagree. "
-         "To have the sum, make the predicate replicated with jax.lax.pmax. To say that "
-         "each device's own is meant, apply jax.lax.pcast(..., to='varying') to the value.")
+    hooks.warn(
+        "Inside shard_map, a gradient in a replicated value is taken under a predicate "
+        f"that can differ between devices:{_listing(call.unsummed)}\n"
+        "It stays on its device. Stock JAX sums it, and hangs if the devices disagree. "
+        "To have the sum, make the predicate replicated with jax.lax.pmax. To say that "
+        "each device's own is meant, apply jax.lax.pcast(..., to='varying') to the value.")
   return out
 
 
@@ -168,7 +161,7 @@ def _can_be_about_types(error: BaseException) -> bool:
   """Judges by the function that raised `error`, or the error that it was raised from."""
   if frames := [frame for frame, _ in traceback.walk_tb(error.__traceback__)]:
     code = frames[-1].f_code
-    if (not code.co_name.endswith(_SHAPE_RULES) if code.co_filename.startswith(_JAX_FOLDER)
+    if (not code.co_name.endswith(_SHAPE_RULES) if code.co_filename.startswith(hooks.JAX_FOLDER)
         else _TYPE_READERS.intersection(code.co_names)):
       return True
   earlier = error.__context__
@@ -183,13 +176,14 @@ def _run_with_stock_types(f: Callable[..., Any], mapped: Callable[..., Any],
       out = _record(call, mapped, args)
   except (TypeError, ValueError):
     raise error from error.__cause__
-  warn(f"shard_map of {api_util.fun_sourceinfo(f)} treats a value as replicated that "
-       "can differ between devices. The result of a callback varies like its operands, "
-       f"and that of a branch or loop like its predicate.{_listing(call.widened)}\n"
-       "It runs as on stock JAX, whose types hide this, so values and gradients may be "
-       "silently wrong. If the value does differ, name its mesh axes in out_specs. If "
-       "not, make it (or the predicate) replicated with jax.lax.pmax or jax.lax.pmean. "
-       f"With sound types the program fails with:\n{error}")
+  hooks.warn(
+      f"shard_map of {api_util.fun_sourceinfo(f)} treats a value as replicated that "
+      "can differ between devices. The result of a callback varies like its operands, "
+      f"and that of a branch or loop like its predicate.{_listing(call.widened)}\n"
+      "It runs as on stock JAX, whose types hide this, so values and gradients may be "
+      "silently wrong. If the value does differ, name its mesh axes in out_specs. If "
+      "not, make it (or the predicate) replicated with jax.lax.pmax or jax.lax.pmean. "
+      f"With sound types the program fails with:\n{error}")
   return out
 
 
