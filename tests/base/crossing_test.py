@@ -39,6 +39,8 @@ TRACED_TWICE = FOREIGN | {"custom_jvp3", "custom_linear_solve", "custom_vjp", "c
 NOT_RUN = re.compile(r"_src/(pallas/(mosaic|mosaic_gpu|primitives|mpmd|hlo_interpreter|"
                      r"fuser/fusible_dtype)|thunky|cudnn/fused_attention)")
 
+stages = pytest.mark.parametrize("stage", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
 
 @functools.cache
 def primitives_that_hold_jaxprs():
@@ -131,16 +133,17 @@ def test_check(name):
     assert "negative" in features.check_report(HOLDERS[name].around)
 
 
-def test_strong_zeros(name):
+@stages
+def test_strong_zeros(name, stage):
   holder = HOLDERS[name]
   if name in CLOSED_TO_STRONG_ZEROS:
     with pytest.warns(UserWarning, match=f"cannot change the products inside {holder.primitive}"):
-      assert_close(features.masked_slope(holder.around), np.float32([.25, np.nan]))
+      assert_close(features.masked_slope(holder.around, stage), np.float32([.25, np.nan]))
   else:
-    assert_close(features.masked_slope(holder.around), np.float32([.25, 0]))
+    assert_close(features.masked_slope(holder.around, stage), np.float32([.25, 0]))
 
 
-@pytest.mark.parametrize("stage", [lambda f: f, jax.jit], ids=["eager", "jit"])
+@stages
 def test_explain_nan(name, stage):
   holder = HOLDERS[name]
   cause, operation, index = features.origin(holder.around, stage)

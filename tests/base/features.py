@@ -36,12 +36,12 @@ def check_report(around):
   return report(jax.jit(around(checked)), X, X, errors=checkify.user_checks)
 
 
-def masked_slope(around):
+def masked_slope(around, stage=jax.jit):
   """[0.25, 0] if the product in the backward rule is strong, and else [0.25, nan]."""
   sqrt = jax.custom_vjp(lambda x: jnp.sqrt(x))
   sqrt.defvjp(lambda x: (jnp.sqrt(x), x), lambda x, ct: (around(scaled_by_slope)(x, ct),))
   with jax.strong_zeros(True):
-    return jax.jit(jax.grad(lambda x: jnp.where(x > 0, sqrt(x), 0).sum()))(X)
+    return stage(jax.grad(lambda x: jnp.where(x > 0, sqrt(x), 0).sum()))(X)
 
 
 def origin(around, stage=jax.jit):

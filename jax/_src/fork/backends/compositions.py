@@ -1,4 +1,4 @@
-"""Primitives that the guards of `jax.scipy` and `jax.nn` use, written in terms of simpler ones.
+"""Primitives that our formulas for `jax.scipy` and `jax.nn` use, written in terms of simpler ones.
 
 A kernel that lowers on stock must lower on the fork, and each back end of Pallas lacks a few:
 

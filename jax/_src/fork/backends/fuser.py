@@ -1,4 +1,4 @@
-"""Elementwise primitives that the guards of `jax.scipy` and `jax.nn` use, and the fuser lacks.
+"""Elementwise primitives that our formulas for `jax.scipy` and `jax.nn` use, and the fuser lacks.
 
   fuser.pull_block_spec(lambda x: jax.vjp(jax.nn.silu, x)[1](x)[0], ...)  # It holds a `neg`.
 """

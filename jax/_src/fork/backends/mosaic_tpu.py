@@ -1,4 +1,4 @@
-"""What the guards of `jax.scipy` need, and TPU kernels lack on stock.
+"""What our formulas for `jax.scipy` need, and TPU kernels lack on stock.
 
   def kernel(x, out):
     out[...] = jax.scipy.stats.norm.logpdf(x[...])

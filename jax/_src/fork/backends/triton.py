@@ -1,4 +1,4 @@
-"""What the guards of `jax.scipy` and `jax.nn` need, and Triton kernels lack on stock.
+"""What our formulas for `jax.scipy` and `jax.nn` need, and Triton kernels lack on stock.
 
   def kernel(x, out):
     out[...] = jax.scipy.stats.expon.logpdf(x[...])

@@ -87,7 +87,7 @@ class Foreign(Opaque):
 Row = Callable[[Params], Shape]
 
 
-def call(key: str, **fields: Any) -> Row:
+def call(key: str, **fields: Any) -> Callable[[Params], Call]:
   """The row of a call whose jaxpr is the parameter `key`."""
   return lambda params: Call((params[key],), lambda jaxpr: {key: jaxpr}, **fields)
 

@@ -39,7 +39,7 @@ from jax._src.lax.control_flow import solves
 Flat = Callable[..., Sequence[Any]]
 
 
-class _Body:
+class _CheckedCall:
   """A checked body, and what its derivative rule needs of it."""
 
   def __init__(self, ctx: Context, enabled: Enabled, body: core.Jaxpr, operands: Sequence[Any]):
@@ -81,7 +81,7 @@ def _is_zero(x: Any) -> bool:
   return isinstance(x, (ad_util.Zero, ad_util.SymbolicZero))
 
 
-def _with_derivative_of(original: Flat, call: _Body, ctx: Context,
+def _with_derivative_of(original: Flat, call: _CheckedCall, ctx: Context,
                         error: checkify.Error, operands: Sequence[Any]) -> Result:
   """Runs the checked body, and differentiates as `original` does."""
   checked = call.checked
@@ -106,7 +106,7 @@ def _with_derivative_of(original: Flat, call: _Body, ctx: Context,
   return checked.finish(ctx, error, operands, results)
 
 
-def _wrapped(f: Flat, call: _Body) -> linear_util.WrappedFun:
+def _wrapped(f: Flat, call: _CheckedCall) -> linear_util.WrappedFun:
   return linear_util.wrap_init(f, debug_info=call.body.debug_info.with_unknown_names())
 
 
@@ -129,7 +129,7 @@ def _ignoring_the_rest(jaxpr: core.Jaxpr, used: Sequence[int], avals: Sequence[A
 
 def _own_jvp_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error, enabled: Enabled,
                   /, *operands: Any, **params: Any) -> Result:
-  call = _Body(ctx, enabled, _body_of(primitive, params, operands), operands)
+  call = _CheckedCall(ctx, enabled, _body_of(primitive, params, operands), operands)
   original = functools.partial(jaxprs.bind, primitive, params)
   return _with_derivative_of(original, call, ctx, error, operands)
 
@@ -162,7 +162,7 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
          for effect in body.effects):
     return interpreter.inline(ctx, error, enabled, body, operands)  # A custom_jvp holds no refs.
   return _with_derivative_of(functools.partial(primitive.bind, _prim=_prim),
-                             _Body(ctx, enabled, body, operands), ctx, error, operands)
+                             _CheckedCall(ctx, enabled, body, operands), ctx, error, operands)
 
 checkify.error_checks[hijax.call_hi_primitive_p] = _hi_primitive_rule
 
@@ -170,7 +170,7 @@ checkify.error_checks[hijax.call_hi_primitive_p] = _hi_primitive_rule
 class _Backward:
   """A backward rule that ignores the cotangents of the call's error."""
 
-  def __init__(self, call: _Body, bwd: linear_util.WrappedFun):
+  def __init__(self, call: _CheckedCall, bwd: linear_util.WrappedFun):
     self.call, self.bwd, self.kept = call, bwd, slice(-call.checked.num_leaves or None)
 
   def __call__(self, *args: Any) -> Any:
@@ -183,7 +183,7 @@ class _AccumulatingBackward(_Backward, ad.CustomBwdWithAccums):
     return rule.call_with_accums(res, cts_out[self.kept], accums)
 
 
-def _backward(call: _Body, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:
+def _backward(call: _CheckedCall, bwd: linear_util.WrappedFun) -> linear_util.WrappedFun:
   accumulates = not bwd.transforms and isinstance(bwd.f, ad.CustomBwdWithAccums)
   kind = _AccumulatingBackward if accumulates else _Backward
   return linear_util.wrap_init(kind(call, bwd), debug_info=bwd.debug_info)
@@ -193,7 +193,7 @@ def _custom_vjp_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *ope
                      **params: Any) -> Result:
   # This stays a custom_vjp, because the jvp of one cannot be batched.
   primitive = custom_derivatives.custom_vjp_call_p
-  call = _Body(ctx, enabled, _body_of(primitive, params, operands), operands)
+  call = _CheckedCall(ctx, enabled, _body_of(primitive, params, operands), operands)
   checked, params = call.checked, primitive.get_bind_params(params)
   if call.changes_nothing:
     return checked.finish(ctx, error, operands, primitive.bind(*operands, **params))

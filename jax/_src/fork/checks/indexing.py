@@ -234,10 +234,11 @@ for _primitive in _REF_ACCESSES:
 def _has_computed_index(eqn: core.JaxprEqn) -> bool:
   if eqn.primitive in _REF_ACCESSES:
     indices = eqn.invars[len(eqn.invars) - eqn.params["tree"].num_leaves:]
-  elif eqn.primitive in (slicing.dynamic_slice_p, slicing.dynamic_update_slice_p):
-    indices = eqn.invars[1 + (eqn.primitive is slicing.dynamic_update_slice_p):]
+  elif eqn.primitive in (slicing.gather_p, *_SCATTERS):
+    indices = eqn.invars[1:2]
   else:
-    indices = eqn.invars[1:2] if eqn.primitive in (slicing.gather_p, *_SCATTERS) else ()
+    arrays_first = {slicing.dynamic_slice_p: 1, slicing.dynamic_update_slice_p: 2}
+    indices = eqn.invars[arrays_first.get(eqn.primitive, len(eqn.invars)):]
   return any(isinstance(index, core.Var) for index in indices)
 
 

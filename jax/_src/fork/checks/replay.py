@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from jax._src import callback, checkify, config, core, custom_derivatives, hijax, pjit, util
 from jax._src.fork.base import jaxprs, vma
-from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, results, tracing
+from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, returned_nans, tracing
 from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.interpreters import ad
@@ -49,7 +49,7 @@ def _evaluate_whole(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Seque
   error, outs, summary = interpreter.evaluate(mode, enabled, jaxpr, args, facts,
                                               (None,) * len(jaxpr.outvars))
   if checkify.NaNError in enabled:
-    error, outs = results.check(error, jaxpr, args, outs, summary)
+    error, outs = returned_nans.check(error, jaxpr, args, outs, summary)
   # The caller has other arguments.
   facts = [known if nan_flow.Facts.CLEAN in known else known & ~nan_flow.Facts.CLEAN
            for known in summary.facts]

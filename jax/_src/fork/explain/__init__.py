@@ -9,12 +9,14 @@ blamed. Calls and loops are opened when the walk enters them.
   notes                 what tracing adds to each equation while a function is recorded
   recording, graph      the trace that records, and what it makes
   replayable            makes a call safe to run again, on one device
+  operations            groups of primitives that are treated alike
   dependence            which elements of its operands an element of a result depends on
   walk, loops           follow a NaN, an infinity or a zero
   written_nans          follow a NaN through a test for it
-  origins, masks        tell an overflow from a pole, and a mask from another zero
+  origins               tell an overflow from a pole
+  masked_zeros          tell a mask from another zero
   diagnosis, remedies   tell the causes apart
-  distributions         keeps the line of a NumPyro model
+  numpyro_models        keeps the line of a NumPyro model
   sources, events       from an equation to the user's line
   report                the result
   debug_nans            points the errors of jax_debug_nans here

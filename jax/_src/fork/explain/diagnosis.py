@@ -12,7 +12,7 @@ from jax._src import core, lax
 from jax._src.fork.base import structure
 from jax._src.fork.explain import (
   events,
-  masks,
+  masked_zeros,
   operations,
   origins,
   remedies,
@@ -51,7 +51,7 @@ class Diagnosis:
       self.cause, self._remedy = self._explain_birth(trail)
       origin = self._fields["origin"]
       self.origin = self._fields.get("argument") or (origin and (origin.line, origin.package_line))
-      masking = None if self.cause == "opaque" else masks.find(walker, trail)
+      masking = None if self.cause == "opaque" else masked_zeros.find(walker, trail)
       # Only a selection excuses an overflow. Against any other zero, its true value matters.
       if masking and (masking.is_selection or not self._left_range):
         self.cause, self._remedy = self._explain_mask(masking, trail)
@@ -76,14 +76,14 @@ class Diagnosis:
 
   def _trail(self, nan: Element) -> Trail:
     trail = self._walker.follow(nan, Kind.NAN)
-    while (guard := self._guard(trail)) and guard[1] and (
-        given := next((x for x in guard[1].operands if x.has(Kind.NAN)), None)):
+    while (written := self._written_nan(trail)) and written[1] and (
+        given := next((x for x in written[1].operands if x.has(Kind.NAN)), None)):
       rest = self._walker.follow(given, Kind.NAN)
       trail = Trail(trail.steps + rest.steps, rest.leaf)
     return trail
 
-  def _guard(self, trail: Trail) -> tuple[Step, Step | None] | None:
-    """If the NaN was written by a guard, that step and the comparison behind it."""
+  def _written_nan(self, trail: Trail) -> tuple[Step, Step | None] | None:
+    """If the NaN was written on purpose, the step that did so and the comparison behind it."""
     if trail.leaf is None:
       birth = trail.steps[-1]
       if not written_nans.computes_nan(birth.node.source):
@@ -102,8 +102,8 @@ class Diagnosis:
     return None
 
   def _explain_birth(self, trail: Trail) -> tuple[Cause, str]:
-    if guard := self._guard(trail):
-      return self._explain_undefined(*guard)
+    if written := self._written_nan(trail):
+      return self._explain_undefined(*written)
     if trail.leaf:
       return self._explain_given(trail, "NaN", "origin")
     birth = trail.steps[-1]
@@ -216,7 +216,7 @@ class Diagnosis:
       self._add(f"The zero comes from an overflow of {dtype}: {{}}.", event, "infinity")
     return True
 
-  def _explain_mask(self, masking: masks.Masking, trail: Trail) -> tuple[Cause, str]:
+  def _explain_mask(self, masking: masked_zeros.Masking, trail: Trail) -> tuple[Cause, str]:
     product, mask = masking.product, events.of_step(masking.mask) if masking.mask else None
     if trail.leaf or product is not trail.steps[-1]:
       self._add("It entered the derivative through a product with zero: {}.",

@@ -118,7 +118,7 @@ class Node:
     self.source, self.context, self.constant = source, context, constant
     self.shape = structure.of(primitive, params)
     self.outputs: list[Value] = []
-    # For a recorded call, gives the same outputs as a graph of plain operations.
+    # For a recorded call, gives the same outputs as a graph of replayable operations.
     self.open: Callable[[], Sequence[Value]] | None = None
     self.backward = _is_backward(source.name_stack)
     self.depth = 1 + max((v.depth for v in inputs), default=0) if self.backward else 0
@@ -130,7 +130,7 @@ class Node:
 
   def inside(self, *more: notes.Note) -> NameStack:
     """The name stack that the equations of a jaxpr which it calls are relative to."""
-    added: tuple[Any, ...] = (notes.Call(self.source.traceback), *more)
+    added: tuple[Any, ...] = (notes.Caller(self.source.traceback), *more)
     return self.source.name_stack + NameStack(added)
 
 
@@ -170,7 +170,7 @@ def _compute(node: Node) -> None:
 
 def build(jaxpr: core.Jaxpr, inputs: Sequence[Value], stack: NameStack,
           constant: Callable[[Any], Value]) -> list[Value]:
-  """The outputs of a plain jaxpr. `constant` finds the values that it closes over."""
+  """The outputs of a replayable jaxpr. `constant` finds the values that it closes over."""
   def step(eqn: core.JaxprEqn, operands: list[Value]) -> list[Value]:
     source = eqn.source_info.replace(name_stack=stack + eqn.source_info.name_stack)
     node = Node(eqn.primitive, eqn.params, operands, source, eqn.ctx, constant)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import config, core, source_info_util, tree_util
-from jax._src.fork.explain import distributions, graph, notes, recording, remedies, walk
+from jax._src.fork.explain import graph, notes, numpyro_models, recording, remedies, walk
 from jax._src.fork.explain.diagnosis import Diagnosis
 from jax._src.fork.explain.graph import Element, Kind, Value
 from jax._src.fork.explain.report import Report
@@ -31,7 +31,7 @@ def explain(fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     args = [_labelled(x, name, recorder) for x, name in zip(args, _names(fun, len(args)))]
     kwargs = {name: _labelled(x, name, recorder) for name, x in kwargs.items()}
     with (notes.taking(True), core.set_current_trace(recorder), source_info_util.reset_name_stack(),
-          distributions.watching(), _jax.TracebackScope()):
+          numpyro_models.watching(), _jax.TracebackScope()):
       out = fun(*args, **kwargs)
     outputs = [(f"output{tree_util.keystr(path)}", recorder.value_of(x))
                for path, x in tree_util.tree_flatten_with_path(out)[0] if _is_number(x)]

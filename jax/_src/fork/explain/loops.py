@@ -70,7 +70,7 @@ def _filled(masks: Masks, values: Sequence[Any]) -> Masks:
 
 def _shadowed(jaxpr: core.Jaxpr, args: Sequence[Any], marks: Masks,
               kind: Kind) -> tuple[list[Any], Masks]:
-  """The results of a plain jaxpr, and which elements got their `kind` from marked ones."""
+  """The results of a replayable jaxpr, and which elements got their `kind` from marked ones."""
   predicates = written_nans.Predicates()
 
   def step(eqn: core.JaxprEqn, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:

@@ -33,7 +33,7 @@ class Note:
 
 
 @dataclasses.dataclass(eq=False)
-class Call(Note):
+class Caller(Note):
   """What follows in the stack was called from `traceback`."""
   traceback: Any
   rule: str | None = None
@@ -80,7 +80,7 @@ def call(fun: Function, *args: Any, rule: str | None = None) -> Any:
   JAX stamps all that a rule does with the traceback of the call that it belongs to.
   """
   state, caller = source_info_util._source_info_context, source_info_util.current()
-  with noting(Call(caller.traceback, rule)), _jax.TracebackScope():
+  with noting(Caller(caller.traceback, rule)), _jax.TracebackScope():
     state.context = source_info_util.SourceInfo(None, state.context.name_stack)
     return fun(*args)  # `noting` restores the whole context.
 

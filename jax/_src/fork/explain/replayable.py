@@ -1,8 +1,7 @@
 """Makes an operation safe to run again, piece by piece and on one device.
 
-A plain jaxpr has no calls, side effects, Refs or shardings. Of JAX's primitives only
-scan, while and cond hold other jaxprs, which are plain too. A shard_map becomes a vmap
-over each mesh axis.
+A replayable jaxpr has no calls, side effects, Refs or shardings, and neither have the jaxprs
+of its loops and branches. A shard_map becomes a vmap over each mesh axis.
 """
 
 from __future__ import annotations
@@ -95,7 +94,7 @@ def trace(fun: Callable[..., Sequence[Any]], avals: Sequence[Any]) -> core.Jaxpr
 
 def of_operation(primitive: core.Primitive, params: Params, avals: Sequence[Any],
                  is_ref: Sequence[bool]) -> core.Jaxpr:
-  """A plain jaxpr. It takes the contents of Refs, and returns them after the results."""
+  """A replayable jaxpr. It takes the contents of Refs, and returns them after the results."""
   def operation(*args: Any) -> list[Any]:
     args = tuple(core.new_ref(x) if ref else x for x, ref in zip(args, is_ref))
     return _apply(primitive, args, params) + [x[...] for x, ref in zip(args, is_ref) if ref]

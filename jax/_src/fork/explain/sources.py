@@ -29,7 +29,7 @@ def notes_of(source: SourceInfo, kind: type) -> list[Any]:
 
 def frames(source: SourceInfo) -> Iterator[_RawFrame]:
   """The whole stack, innermost first."""
-  callers = [call.traceback for call in reversed(notes_of(source, notes.Call))]
+  callers = [call.traceback for call in reversed(notes_of(source, notes.Caller))]
   return _raw_frames([source.traceback, *callers])
 
 
@@ -76,7 +76,7 @@ def _package_file(file: str) -> str | None:
 def custom_rule(source: SourceInfo) -> str | None:
   """The kind of custom rule that the operation is in, unless JAX itself wrote the rule."""
   inner = [source.traceback]
-  for call in reversed(notes_of(source, notes.Call)):
+  for call in reversed(notes_of(source, notes.Caller)):
     if call.rule and not all(map(_is_jax, _raw_frames(inner))):
       return call.rule
     inner.append(call.traceback)
@@ -133,7 +133,7 @@ def _public_functions(num_modules: int) -> dict[types.CodeType, list[str]]:
 def lanes(source: SourceInfo, shape: Index, at: Index) -> tuple[tuple[int, ...], dict[Any, int]]:
   """The lane of each vmap, outermost first, and the place along each axis of a mesh."""
   mesh_axes = {name for note in notes_of(source, notes.Devices) for name in note.axis_names}
-  own = itertools.takewhile(lambda note: not isinstance(note, notes.Call),
+  own = itertools.takewhile(lambda note: not isinstance(note, notes.Caller),
                             reversed(source.name_stack.stack))
   found: list[int] = []
   device: dict[Any, int] = {}

@@ -25,7 +25,7 @@ def computes_nan(source: SourceInfo) -> bool:
 
 
 class Predicates:
-  """Carries the marks of a loop's shadow through the guards in one jaxpr."""
+  """Carries the marks of a loop's shadow through the tests that write a NaN, in one jaxpr."""
 
   def __init__(self) -> None:
     self._marks: dict[core.Var, Any] = {}  # For booleans that were decided by a marked NaN.
@@ -33,7 +33,7 @@ class Predicates:
 
   def visit(self, eqn: core.JaxprEqn, operands: Sequence[Any], dyed: Sequence[Any],
             results: Sequence[Any]) -> Any:
-    """For a guard, the elements that it wrote because of a marked NaN. Otherwise None."""
+    """The elements that `eqn` set to NaN because a marked NaN failed a test, or else None."""
     primitive = eqn.primitive
     constant = [isinstance(a, core.Literal) or a in self._constants for a in eqn.invars]
     if all(constant):

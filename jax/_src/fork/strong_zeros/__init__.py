@@ -7,14 +7,14 @@ No derivative rule is rewritten. Each runs under a trace that knows which values
 tangents, and swaps every product with one for a twin in which zero wins. Primal
 values never meet a twin.
 
-  flag          the option
-  hooks         where JAX calls a derivative rule
-  tracking      the trace that follows tangents through a rule
-  rewrite       the same for a jaxpr that a rule calls
-  primitives    the twins, whose rules are those of the originals
-  arithmetic    what the twins compute
-  with_checks   their rules for checkify
-  jet, sparse   and for those two experimental transformations
+  flag              the option
+  derivative_rules  where JAX calls a derivative rule
+  tracking          the trace that follows tangents through a rule
+  rewrite           the same for a jaxpr that a rule calls
+  primitives        the twins, whose rules are those of the originals
+  arithmetic        what the twins compute
+  with_checks       their rules for checkify
+  jet, sparse       and for those two experimental transformations
 
-`flag`, `hooks`, `tracking` and `rewrite` are imported while JAX is half initialised.
+The first four are imported while JAX is half initialised.
 """

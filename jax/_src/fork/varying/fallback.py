@@ -42,7 +42,7 @@ class _Mark:
 
 
 @dataclasses.dataclass
-class _Call:
+class _Differences:
   """Where the types of one call of a shard_map differ from stock's."""
   widened: list[_Site] = dataclasses.field(default_factory=list)
   unsummed: list[_Site] = dataclasses.field(default_factory=list)
@@ -54,7 +54,7 @@ class _Call:
       self.widened += _marks(*self.bound.pop())
     return bool(self.widened)
 
-_current_call = contextvars.ContextVar[_Call | None]("shard_map_call", default=None)
+_current_call = contextvars.ContextVar[_Differences | None]("shard_map_call", default=None)
 
 
 def use_sound_type(operation: str, *, drops_sum: bool = False) -> bool:
@@ -121,7 +121,7 @@ def with_fallback(stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _run(f: Callable[..., Any], mapped: Callable[..., Any], *args: Any) -> Any:
-  call = _Call()
+  call = _Differences()
   try:
     out = _record(call, mapped, args)
   except (TypeError, ValueError) as error:
@@ -138,7 +138,7 @@ def _run(f: Callable[..., Any], mapped: Callable[..., Any], *args: Any) -> Any:
   return out
 
 
-def _record(call: _Call, mapped: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+def _record(call: _Differences, mapped: Callable[..., Any], args: tuple[Any, ...]) -> Any:
   outer, token = _current_call.get(), _current_call.set(call)
   try:
     out = mapped(*args)
@@ -170,7 +170,7 @@ def _can_be_about_types(error: BaseException) -> bool:
 
 def _run_with_stock_types(f: Callable[..., Any], mapped: Callable[..., Any],
                           args: tuple[Any, ...], error: Exception) -> Any:
-  call = _Call()
+  call = _Differences()
   try:
     with stock_types(True):
       out = _record(call, mapped, args)

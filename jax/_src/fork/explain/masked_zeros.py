@@ -96,7 +96,7 @@ def _is_slope_of_a_library_rule(step: Step) -> bool:
   source = step.node.source
   return (step.primitive is lax.select_n_p and not step.node.backward
           and not sources.custom_rule(source)
-          and any(call.rule for call in sources.notes_of(source, notes.Call)))
+          and any(call.rule for call in sources.notes_of(source, notes.Caller)))
 
 
 def _is_rule_of_a_product(step: Step) -> bool:
