@@ -132,7 +132,7 @@ def _opaque(kind: type[Opaque], fixed_types: bool = True) -> Row:
 _unknown = _opaque(Opaque)
 
 
-def _hi_primitive(params: Params) -> Shape:
+def of_hi_primitive(params: Params) -> Shape:
   from jax._src import ad_checkpoint  # These import this module.
   from jax._src.lax.control_flow import loops
 
@@ -167,7 +167,7 @@ ROWS: dict[str, Row] = {
 
     "shard_map": _mapped,
     "run_state": lambda params: (_mapped if all(params["is_initialized"]) else _unknown)(params),
-    "call_hi_primitive": _hi_primitive,
+    "call_hi_primitive": of_hi_primitive,
     **dict.fromkeys(["call_hi_primitive_linearized", "custom_lin"], _unknown),
     **dict.fromkeys(["reduce", "reduce_window", "select_and_scatter"], _opaque(Combiner)),
     **dict.fromkeys(["scatter", "scatter-add", "scatter-max", "scatter-min", "scatter-mul",

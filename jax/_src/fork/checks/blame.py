@@ -10,13 +10,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax._src import (
-  checkify,
-  core,
-  dtypes,
-  lax,
-  util,
-)
+from jax._src import checkify, core, dtypes, lax, util
 from jax._src.fork.base import structure
 from jax._src.fork.checks import safe
 from jax._src.lax import linalg

@@ -20,7 +20,6 @@ from jax._src import (
   checkify,
   core,
   custom_derivatives,
-  effects,
   flattree,
   hijax,
   linear_util,
@@ -145,11 +144,12 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
     jaxpr, consts, prevent_cse = calls.remat_parts(checked, _prim.prevent_cse)
     remat = ad_checkpoint.RematTraced(jaxpr, _prim.policy, prevent_cse)
     return checked.finish(ctx, error, operands, remat(*consts, *operands))
+  shape = structure.of_hi_primitive({"_prim": _prim})
   if not _prim.effects and (
-      interpreter.has_nothing_to_check(enabled, *structure.jaxprs_in({"_prim": _prim}))
+      interpreter.has_nothing_to_check(enabled, *shape.jaxprs)
       or type(_prim).expand is hijax.HiPrim.expand
       or any(aval.is_high for aval in (*_prim.in_avals_flat, *_prim.out_avals_flat))):
-    return calls.opaque_rule(primitive, None, ctx, error, enabled, *operands, _prim=_prim)
+    return calls.opaque_rule(primitive, shape, ctx, error, enabled, *operands, _prim=_prim)
 
   def expand(*args: Any) -> list[Any]:
     return primitive.to_lojax(*args, _prim=_prim)
@@ -158,9 +158,8 @@ def _hi_primitive_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *o
     body, _ = pe.trace_to_jaxpr_nocache(
         expand, flattree.flatten((tuple(map(core.typeof, operands)), {})),
         api_util.debug_info("checkify", _prim.expand, (), {}).with_unknown_names())
-  if any(isinstance(effect, (effects.JaxprInputEffect, core.InternalMutableArrayEffect))
-         for effect in body.effects):
-    return interpreter.inline(ctx, error, enabled, body, operands)  # A custom_jvp holds no refs.
+  if isinstance(shape, structure.Mapped):  # It works in refs, which a custom_jvp cannot hold.
+    return interpreter.inline(ctx, error, enabled, body, operands)
   return _with_derivative_of(functools.partial(primitive.bind, _prim=_prim),
                              _CheckedCall(ctx, enabled, body, operands), ctx, error, operands)
 

@@ -12,16 +12,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from jax._src import (
-  checkify,
-  config,
-  core,
-  flattree,
-  pjit,
-  shard_map,
-  tree_util,
-  xla_bridge,
-)
+from jax._src import checkify, config, core, flattree, pjit, shard_map, tree_util, xla_bridge
 from jax._src import mesh as mesh_lib
 from jax._src.fork.base import structure, vma
 from jax._src.fork.checks import arrays, devices, errors, interpreter, nans

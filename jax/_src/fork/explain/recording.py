@@ -11,16 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import (
-  api,
-  array,
-  config,
-  core,
-  literals,
-  pjit,
-  source_info_util,
-  xla_bridge,
-)
+from jax._src import api, array, config, core, literals, pjit, source_info_util, xla_bridge
 from jax._src import linear_util as lu
 from jax._src.fork.base import structure
 from jax._src.fork.explain import graph, notes, replayable
