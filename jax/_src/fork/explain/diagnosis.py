@@ -52,8 +52,8 @@ class Diagnosis:
       origin = self._fields["origin"]
       self.origin = self._fields.get("argument") or (origin and (origin.line, origin.package_line))
       masking = None if self.cause == "opaque" else masked_zeros.find(walker, trail)
-      # Only a selection excuses an overflow. Against any other zero, its true value matters.
-      if masking and (masking.is_selection or not self._left_range):
+      # Against any other zero, the true value of what overflowed matters.
+      if masking and (masking.excuses_overflow or not self._left_range):
         self.cause, self._remedy = self._explain_mask(masking, trail)
     except walk.OnlyWhenCompiled as stop:
       self.cause, self._remedy = "compiled", remedies.COMPILED

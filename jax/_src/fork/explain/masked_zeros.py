@@ -6,10 +6,11 @@ that underflowed is no mask: the true product may be anything.
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 from jax._src import ad_util, api, lax
-from jax._src.fork.explain import graph, notes, operations, origins, sources
+from jax._src.fork.explain import graph, notes, operations, origins, sources, with_numerics
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.walk import Step, Trail, Walker
 from jax._src.lax import linalg
@@ -25,6 +26,13 @@ class Masking(NamedTuple):
   mask: Step | None  # Where the zero entered the derivative, unless it was passed in.
   is_selection: bool = False  # Otherwise the zero was computed, as 2 * x is at zero.
   is_basis: bool = False  # The zero is one of the identity matrix that a Jacobian starts from.
+
+  @property
+  def excuses_overflow(self) -> bool:
+    """Only a selection does, and not one by which a special function chooses its formula."""
+    frames = sources.frames(self.mask.node.source) if self.mask else ()
+    own = itertools.takewhile(sources.is_jax, frames)
+    return self.is_selection and not any(with_numerics.is_in_scipy(code) for code, _ in own)
 
 
 def find(walker: Walker, nan: Trail) -> Masking | None:

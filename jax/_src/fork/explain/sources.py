@@ -38,7 +38,7 @@ def _raw_frames(tracebacks: list[Any]) -> Iterator[_RawFrame]:
     yield from zip(*traceback.raw_frames())
 
 
-def _is_jax(frame: _RawFrame) -> bool:
+def is_jax(frame: _RawFrame) -> bool:
   return not source_info_util.is_user_filename(frame[0].co_filename)
 
 
@@ -54,11 +54,11 @@ def _line(frame: _RawFrame) -> Line:
 
 def lines(source: SourceInfo) -> tuple[list[Line], Line | None]:
   """The user's lines, innermost first, and the line in an installed package that they led to."""
-  outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not _is_jax(frame)))
+  outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not is_jax(frame)))
   if not outside or not outside[0].package_file:
     return [line for line in outside if not line.package_file], None
   makers = _raw_frames([note.traceback for note in notes_of(source, notes.Made)[::-1]])
-  made = [_line(frame) for frame in makers if not _is_jax(frame)]
+  made = [_line(frame) for frame in makers if not is_jax(frame)]
   return [line for line in dict.fromkeys(made + outside) if not line.package_file], outside[0]
 
 
@@ -77,7 +77,7 @@ def custom_rule(source: SourceInfo) -> str | None:
   """The kind of custom rule that the operation is in, unless JAX itself wrote the rule."""
   inner = [source.traceback]
   for call in reversed(notes_of(source, notes.Caller)):
-    if call.rule and not all(map(_is_jax, _raw_frames(inner))):
+    if call.rule and not all(map(is_jax, _raw_frames(inner))):
       return call.rule
     inner.append(call.traceback)
   return None
@@ -85,14 +85,14 @@ def custom_rule(source: SourceInfo) -> str | None:
 
 def same_call(a: SourceInfo, b: SourceInfo) -> bool:
   """Whether two operations belong to one call of a function of JAX."""
-  first = lambda source: next((frame for frame in frames(source) if not _is_jax(frame)), None)
+  first = lambda source: next((frame for frame in frames(source) if not is_jax(frame)), None)
   return first(a) == first(b)
 
 
 def library_function(source: SourceInfo) -> str | None:
   """The public function of JAX that the operation is a part of."""
   functions, stack = _public_functions(len(sys.modules)), list(frames(source))
-  inside = [code for code, _ in itertools.takewhile(_is_jax, stack)]
+  inside = [code for code, _ in itertools.takewhile(is_jax, stack)]
   callee = _callee(_line(stack[len(inside)])) if len(inside) < len(stack) else []
   passed_scipy = False
   for code in reversed(inside):
