@@ -15,11 +15,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import checkify, config, core, custom_derivatives, hijax, pjit, util
-from jax._src.fork.base import vma
-from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, results, tracing
+from jax._src import callback, checkify, config, core, custom_derivatives, hijax, pjit, util
+from jax._src.fork.base import jaxprs, vma
+from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, returned_nans, tracing
+from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
-from jax._src.fork.checks.interpreter import Mode
 from jax._src.interpreters import ad
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import lax
@@ -27,12 +27,13 @@ from jax._src.lax.control_flow import conditionals
 
 
 def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
-  return eqn.primitive.name in ("pure_callback", "rng_uniform")
+  # A hijax primitive need not declare the effect of an io_callback inside it.
+  return eqn.primitive in (callback.io_callback_p, callback.pure_callback_p, lax.rng_uniform_p)
 
 
 def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:
-  return (checkify.NaNError in enabled and arrays.is_repeatable(jaxpr)
-          and not arrays.has_equation(jaxpr, _may_differ_next_time)
+  return (checkify.NaNError in enabled and arrays.can_run_twice(jaxpr)
+          and not any(map(_may_differ_next_time, jaxprs.equations(jaxpr)))
           and all(isinstance(aval, core.ShapedArray) for aval in jaxpr.in_avals)
           # An enclosing checkify would check the screening's own arithmetic.
           and tracing.checks.value != tracing.Checks.AUTOMATIC)
@@ -48,7 +49,7 @@ def _evaluate_whole(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Seque
   error, outs, summary = interpreter.evaluate(mode, enabled, jaxpr, args, facts,
                                               (None,) * len(jaxpr.outvars))
   if checkify.NaNError in enabled:
-    error, outs = results.check(error, jaxpr, args, outs, summary)
+    error, outs = returned_nans.check(error, jaxpr, args, outs, summary)
   # The caller has other arguments.
   facts = [known if nan_flow.Facts.CLEAN in known else known & ~nan_flow.Facts.CLEAN
            for known in summary.facts]
@@ -80,8 +81,8 @@ def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
               lambda *args: errors.leaves_as(type_, exact(*args)[0]))
   leaves = conditionals.cond_p.bind(
       lax.convert_element_type(failed, np.int32), *map(lax.stop_gradient, args),
-      branches=tuple(arrays.trace_like(jaxpr, branch) for branch in branches))
-  ctx = interpreter.Context(Mode.EXACT)
+      branches=tuple(jaxprs.trace_like(jaxpr, branch) for branch in branches))
+  ctx = Context(Mode.EXACT)
   ctx.advance(errors.count_codes(type_))
   error = _confirmed(errors.from_leaves(type_, leaves), seen)
   return errors.absorb(ctx, error, seen), outs, summary
@@ -123,7 +124,7 @@ def _run(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
 
 
 def checkify_jaxpr_flat(ctx: checkify.CheckifyContext, jaxpr: core.Jaxpr, consts: Sequence[Any],
-                        enabled_errors: Enabled, err_tree: Any, *args: Any) -> interpreter.Result:
+                        enabled_errors: Enabled, err_tree: Any, *args: Any) -> Result:
   """The entry for `checkify.checkify`, and for other libraries' rules."""
   leaves, operands = util.split_list(args, [err_tree.num_leaves])
   jaxpr, operands = pe.separate_consts(jaxpr)[0], [*consts, *operands]
@@ -132,7 +133,7 @@ def checkify_jaxpr_flat(ctx: checkify.CheckifyContext, jaxpr: core.Jaxpr, consts
     # JAX promises that no checks are added then, since none of the function runs.
     enabled &= checkify.user_checks
   with config.auto_pcast(True):
-    if isinstance(ctx, interpreter.Context):
+    if isinstance(ctx, Context):
       inner, outs, _ = interpreter.evaluate(ctx.mode, enabled, jaxpr, operands)
     else:
       inner, outs, _ = _run(jaxpr, enabled, operands)

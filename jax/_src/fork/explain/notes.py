@@ -13,19 +13,13 @@ from typing import Any
 
 from jax._src import config, core, source_info_util
 from jax._src import linear_util as lu
-from jax._src.fork.base import hooks
+from jax._src.fork.base import hooks, structure
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.base.structure import is_call
 from jax._src.lib import _jax
 
 # In the trace context, so that no jaxpr is reused that was traced without notes.
 taking = config.State[bool]("explain_nan_notes", False, "Internal to jax.debug.explain_nan.",
                             include_in_jit_key=True, include_in_trace_context=True)
-
-CONTRACTIONS = frozenset({"dot_general", "conv_general_dilated", "ragged_dot_general"})
-PRODUCTS = CONTRACTIONS | {"mul", "div"}
-CHOOSERS = frozenset({"select_n", "pad", "concatenate", "stack", "dynamic_update_slice", "gather",
-                      "scatter", "scatter-add", "scatter-sub", "select_and_scatter_add"})
 
 JVP_RULE, FORWARD_RULE, BACKWARD_RULE = (
     "custom_jvp rule", "custom_vjp forward rule", "custom_vjp backward rule")
@@ -39,7 +33,7 @@ class Note:
 
 
 @dataclasses.dataclass(eq=False)
-class Call(Note):
+class Caller(Note):
   """What follows in the stack was called from `traceback`."""
   traceback: Any
   rule: str | None = None
@@ -86,7 +80,7 @@ def call(fun: Function, *args: Any, rule: str | None = None) -> Any:
   JAX stamps all that a rule does with the traceback of the call that it belongs to.
   """
   state, caller = source_info_util._source_info_context, source_info_util.current()
-  with noting(Call(caller.traceback, rule)), _jax.TracebackScope():
+  with noting(Caller(caller.traceback, rule)), _jax.TracebackScope():
     state.context = source_info_util.SourceInfo(None, state.context.name_stack)
     return fun(*args)  # `noting` restores the whole context.
 
@@ -120,11 +114,14 @@ def in_derivative_rules(stock: Function) -> Function:
   @functools.wraps(stock)
   def process_primitive(self: Any, primitive: core.Primitive, tracers: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
-    if not taking.value or is_call(params) or not _any_traced(self, tracers):
+    if (not taking.value or structure.is_transformed_inside(params)
+        or not _any_traced(self, tracers)):
       return stock(self, primitive, tracers, params)
+    from jax._src.fork.explain import operations  # Not importable yet when traces are defined.
+
     with noting(Derivative(primitive)):
       out = stock(self, primitive, tracers, params)
-    if primitive.name in PRODUCTS | CHOOSERS and _any_traced(self, [out]):
+    if primitive in operations.PRODUCTS | operations.CHOOSERS and _any_traced(self, [out]):
       # The rule binds one primitive for value and tangent. Only the tangent keeps the note.
       with core.set_current_trace(self.parent_trace):
         out.primal = primitive.bind(*(self.to_primal_tangent_pair(x)[0] for x in tracers),
@@ -141,7 +138,7 @@ def in_batching_rules(stock: Function) -> Function:
   @functools.wraps(stock)
   def process_primitive(self: Any, primitive: core.Primitive, tracers: Sequence[Any],
                         params: dict[str, Any], /) -> Any:
-    if not taking.value or is_call(params):
+    if not taking.value or structure.is_transformed_inside(params):
       return stock(self, primitive, tracers, params)
     with noting(lanes := Lanes(self.axis_data.name)):
       out = stock(self, primitive, tracers, params)

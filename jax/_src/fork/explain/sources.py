@@ -13,15 +13,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from jax._src import source_info_util
-from jax._src.fork.explain import notes
+from jax._src.fork.explain import notes, with_numerics
 from jax._src.fork.explain.graph import Index
 from jax._src.fork.explain.report import Line
 from jax._src.source_info_util import SourceInfo
 
 _LIBRARY_MODULES = ("jax.numpy", "jax.scipy", "jax.nn", "jax.random", "jax.image", "jax.lax.linalg")
-
-_SCIPY = [str(pathlib.PurePath("jax/_src", folder)) for folder in (
-    "scipy", "fork/numerics/kernels", "fork/numerics/special", "fork/numerics/distributions")]
 
 _RawFrame = tuple[types.CodeType, int]
 
@@ -32,7 +29,7 @@ def notes_of(source: SourceInfo, kind: type) -> list[Any]:
 
 def frames(source: SourceInfo) -> Iterator[_RawFrame]:
   """The whole stack, innermost first."""
-  callers = [call.traceback for call in reversed(notes_of(source, notes.Call))]
+  callers = [call.traceback for call in reversed(notes_of(source, notes.Caller))]
   return _raw_frames([source.traceback, *callers])
 
 
@@ -41,7 +38,7 @@ def _raw_frames(tracebacks: list[Any]) -> Iterator[_RawFrame]:
     yield from zip(*traceback.raw_frames())
 
 
-def _is_jax(frame: _RawFrame) -> bool:
+def is_jax(frame: _RawFrame) -> bool:
   return not source_info_util.is_user_filename(frame[0].co_filename)
 
 
@@ -57,11 +54,11 @@ def _line(frame: _RawFrame) -> Line:
 
 def lines(source: SourceInfo) -> tuple[list[Line], Line | None]:
   """The user's lines, innermost first, and the line in an installed package that they led to."""
-  outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not _is_jax(frame)))
+  outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not is_jax(frame)))
   if not outside or not outside[0].package_file:
     return [line for line in outside if not line.package_file], None
   makers = _raw_frames([note.traceback for note in notes_of(source, notes.Made)[::-1]])
-  made = [_line(frame) for frame in makers if not _is_jax(frame)]
+  made = [_line(frame) for frame in makers if not is_jax(frame)]
   return [line for line in dict.fromkeys(made + outside) if not line.package_file], outside[0]
 
 
@@ -79,8 +76,8 @@ def _package_file(file: str) -> str | None:
 def custom_rule(source: SourceInfo) -> str | None:
   """The kind of custom rule that the operation is in, unless JAX itself wrote the rule."""
   inner = [source.traceback]
-  for call in reversed(notes_of(source, notes.Call)):
-    if call.rule and not all(map(_is_jax, _raw_frames(inner))):
+  for call in reversed(notes_of(source, notes.Caller)):
+    if call.rule and not all(map(is_jax, _raw_frames(inner))):
       return call.rule
     inner.append(call.traceback)
   return None
@@ -88,14 +85,14 @@ def custom_rule(source: SourceInfo) -> str | None:
 
 def same_call(a: SourceInfo, b: SourceInfo) -> bool:
   """Whether two operations belong to one call of a function of JAX."""
-  first = lambda source: next((frame for frame in frames(source) if not _is_jax(frame)), None)
+  first = lambda source: next((frame for frame in frames(source) if not is_jax(frame)), None)
   return first(a) == first(b)
 
 
 def library_function(source: SourceInfo) -> str | None:
   """The public function of JAX that the operation is a part of."""
   functions, stack = _public_functions(len(sys.modules)), list(frames(source))
-  inside = [code for code, _ in itertools.takewhile(_is_jax, stack)]
+  inside = [code for code, _ in itertools.takewhile(is_jax, stack)]
   callee = _callee(_line(stack[len(inside)])) if len(inside) < len(stack) else []
   passed_scipy = False
   for code in reversed(inside):
@@ -106,7 +103,7 @@ def library_function(source: SourceInfo) -> str | None:
     for length in (2, 1):
       if len(named := [n for n in names if n.split(".")[-length:] == callee[-length:]]) == 1:
         return named[0]
-    passed_scipy |= any(folder in code.co_filename for folder in _SCIPY)
+    passed_scipy |= with_numerics.is_in_scipy(code)
   return None
 
 
@@ -136,7 +133,7 @@ def _public_functions(num_modules: int) -> dict[types.CodeType, list[str]]:
 def lanes(source: SourceInfo, shape: Index, at: Index) -> tuple[tuple[int, ...], dict[Any, int]]:
   """The lane of each vmap, outermost first, and the place along each axis of a mesh."""
   mesh_axes = {name for note in notes_of(source, notes.Devices) for name in note.axis_names}
-  own = itertools.takewhile(lambda note: not isinstance(note, notes.Call),
+  own = itertools.takewhile(lambda note: not isinstance(note, notes.Caller),
                             reversed(source.name_stack.stack))
   found: list[int] = []
   device: dict[Any, int] = {}
