@@ -72,7 +72,7 @@ def report() -> None:
   print(f"{'':42}{'run':>8}{'compile':>9}{'seconds':>9}")
   for run, compiling, seconds, name, note in sorted(rows, reverse=True):
     print(f"{name:42}{run:8.2f}{compiling:9.2f}{seconds:9.2f}  {note}".rstrip())
-  run, compiling = (statistics.geometric_mean(row[i] for row in rows) for i in (0, 1))
+  run, compiling = map(statistics.geometric_mean, list(zip(*rows))[:2])
   print(f"{f'geometric mean of {len(rows)}':42}{run:8.2f}{compiling:9.2f}")
 
 
