@@ -28,7 +28,7 @@ def main():
   ran, monitoring = set(), sys.monitoring
 
   def record(code, offset):
-    ran.add(code)
+    ran.add((code.co_filename, code.co_qualname))  # Code from different files can compare equal.
     return monitoring.DISABLE
 
   monitoring.use_tool_id(monitoring.PROFILER_ID, "reach")
@@ -42,9 +42,9 @@ def main():
   monitoring.set_events(monitoring.PROFILER_ID, 0)
 
   root = pathlib.Path(jax.__file__).parent.parent
-  for code in ran:
-    if (path := pathlib.Path(code.co_filename)).is_relative_to(root):
-      print(f"{path.relative_to(root)}:{code.co_qualname}")
+  for file, name in ran:
+    if (path := pathlib.Path(file)).is_relative_to(root):
+      print(f"{path.relative_to(root)}:{name}")
 
 
 if __name__ == "__main__":
