@@ -127,6 +127,16 @@ def test_logsumexp_ignores_what_a_zero_weight_masks():
   assert_close((in_a, in_w), (want, want))
 
 
+@pytest.mark.optimized
+def test_logsumexp_ignores_padding_beside_small_weights():
+  a, mask = np.float32([-100, -101, 0]), np.float32([1, 1, 0])
+  f = lambda w: special.logsumexp(a, b=w * mask)
+  shares = np.exp([0, -1]) / np.exp([0, -1]).sum()
+  slope = np.float32([*shares, 0])
+  assert_close(jax.jit(jax.grad(f))(np.full(3, 1e-9, "f")), slope / 1e-9)
+  assert_close(jax.jit(jax.hessian(f))(np.full(3, 1e-4, "f")), -np.outer(slope, slope) / 1e-8)
+
+
 def test_slope_in_a_weight_that_has_underflowed():
   f = lambda t: special.logsumexp(np.float32([0, 200]), b=jnp.exp(t))
   assert_close(jax.grad(f)(np.float32([-5, -200])), np.float32([1, 0]))

@@ -49,7 +49,11 @@ def _weighted(axis: Axis, keepdims: bool, return_sign: bool, where: ArrayLike | 
   # The slope in a weight of 0 may meet a zero, so it must stay finite, even times a cotangent.
   ceiling, shifted = .8 * math.log(largest(a)), a - peak
   capped = jnp.where(a < np.inf, lax.full_like(a, ceiling, shape=()), -np.inf)
-  terms = b * lax.exp(jnp.where(idle & ~(finite & (shifted < ceiling)), capped, shifted))
-  total = jnp.sum(terms, axis, keepdims=keepdims)
+  powers = lax.exp(jnp.where(idle & ~(finite & (shifted < ceiling)), capped, shifted))
+  # The slope is a power over the total, so a small total lowers the cap.
+  size = jnp.abs(jnp.sum(lax.stop_gradient(b * powers), axis, keepdims=True))
+  cap = math.exp(ceiling) * size
+  total = jnp.sum(b * jnp.where(idle & (size > 0) & (powers > cap), cap, powers), axis,
+                  keepdims=keepdims)
   log, sign = lax.log(jnp.abs(total)) + peak.reshape(total.shape), lax.sign(total)
   return (log, sign) if return_sign else nan_where(sign < 0, log)
