@@ -53,7 +53,9 @@ def test_editor_sees_each_kind_of_edit(stock):
 
 
 @pytest.mark.sweep
-def test_editor_sees_every_public_function(sides, stock):
+def test_editor_sees_every_public_function(sides, stock, monkeypatch):
+  # Beyond 600 modules, Jedi's parser drops some that are still in use.
+  monkeypatch.setattr("parso.cache._CACHED_SIZE_TRIGGER", float("inf"))
   theirs, _ = sides
   modules = {name for name, facts in theirs.names.items() if facts.get("kind") == "module"}
   names = [name for name, facts in theirs.names.items()
