@@ -31,7 +31,8 @@ def hover(folder, name):
   script = jedi.Script(f"import {module}\n{name}", environment=jedi.InterpreterEnvironment(),
                        project=jedi.Project(folder, sys_path=[str(folder)], smart_sys_path=False))
   found = script.infer()
-  return ({(s.name, *(p.name for p in s.params)) for f in found for s in f.get_signatures()},
+  # Jedi guesses what `*args` and `**kwargs` stand for from calls that it happens to find.
+  return ([(s.name, {p.name for p in s.params}) for f in found for s in f.get_signatures()],
           max((" ".join(f.docstring(raw=True).split()) for f in found), key=len, default=""))
 
 
@@ -39,7 +40,9 @@ def worse_than_stock(names, stock):
   worse = []
   for name in names:
     (signatures, doc), (our_signatures, our_doc) = hover(stock, name), hover(FORK, name)
-    if not (signatures <= our_signatures and our_doc.startswith(doc)):
+    kept = all(any(title == our_title and params <= ours for our_title, ours in our_signatures)
+               for title, params in signatures)
+    if not (kept and our_doc.startswith(doc)):
       worse.append(name)
   return worse
 
