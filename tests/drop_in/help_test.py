@@ -31,8 +31,7 @@ def hover(folder, name):
   script = jedi.Script(f"import {module}\n{name}", environment=jedi.InterpreterEnvironment(),
                        project=jedi.Project(folder, sys_path=[str(folder)], smart_sys_path=False))
   found = script.infer()
-  # Jedi guesses what `*args` and `**kwargs` stand for from calls that it happens to find.
-  return ([(s.name, {p.name for p in s.params}) for f in found for s in f.get_signatures()],
+  return ({(s.name, *(p.name for p in s.params)) for f in found for s in f.get_signatures()},
           max((" ".join(f.docstring(raw=True).split()) for f in found), key=len, default=""))
 
 
@@ -40,9 +39,7 @@ def worse_than_stock(names, stock):
   worse = []
   for name in names:
     (signatures, doc), (our_signatures, our_doc) = hover(stock, name), hover(FORK, name)
-    kept = all(any(title == our_title and params <= ours for our_title, ours in our_signatures)
-               for title, params in signatures)
-    if not (kept and our_doc.startswith(doc)):
+    if not (signatures <= our_signatures and our_doc.startswith(doc)):
       worse.append(name)
   return worse
 
@@ -59,6 +56,8 @@ def test_editor_sees_each_kind_of_edit(stock):
 def test_editor_sees_every_public_function(sides, stock, monkeypatch):
   # Beyond 600 modules, Jedi's parser drops some that are still in use.
   monkeypatch.setattr("parso.cache._CACHED_SIZE_TRIGGER", float("inf"))
+  # Or Jedi would guess what `*args` stands for, from calls that it happens to find.
+  monkeypatch.setattr(jedi.settings, "dynamic_params", False)
   theirs, _ = sides
   modules = {name for name, facts in theirs.names.items() if facts.get("kind") == "module"}
   names = [name for name, facts in theirs.names.items()
