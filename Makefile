@@ -7,12 +7,23 @@ BACKEND ?= $(or $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[
 JOBS ?= 2
 SUITES ?= optax numpyro flax
 
-BASE := $(shell sed -n 's/.*"jax===\([^ ]*\) .*/\1/p' pyproject.toml)
-BIN := .venv/bin
+required = $(shell sed -n 's/.*"jax===\([^ ]*\) .*/\1/p' $(1)/pyproject.toml)
+FIRST := $(call required,.)
+NEWEST := $(call required,bases/newest)
+# The upstream release that every target works on. Each has its own environment and pins.
+BASE := $(FIRST)
+override BASE := $(patsubst newest,$(NEWEST),$(BASE))
+ifeq ($(filter $(BASE),$(FIRST) $(NEWEST)),)
+  $(error BASE is "$(BASE)", but the fork is built on $(FIRST) or $(NEWEST). To try another release: make rebase VERSION=$(BASE))
+endif
+VENV := $(if $(filter $(BASE),$(FIRST)),.venv,.work/venv-$(BASE))
+PINS := jaxlib_build$(if $(filter $(BASE),$(FIRST)),,/newest)
+WHEEL := dist/jax-$(BASE)+*.whl
+BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # JAX is pure Python, so PYTHONPATH=$(STOCK) runs stock in the fork's environment.
 STOCK := .work/stock-$(BASE)
-ENV := .venv/ready-$(BACKEND)
+ENV := $(VENV)/ready-$(BACKEND)
 COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
 .PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem \
@@ -26,27 +37,30 @@ help:
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "error: found no Python 3.12 or newer. Install one, or name it: make PYTHON=/path/to/python3.12" >&2; exit 1; }
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-$(ENV): requirements-dev.txt jaxlib_build/cpu.txt jaxlib_build/$(BACKEND).txt pyproject.toml | $(BIN)/python
-	$(PIP) install --no-deps --require-hashes -r jaxlib_build/cpu.txt -r jaxlib_build/$(BACKEND).txt
+$(ENV): requirements-dev.txt $(PINS)/cpu.txt $(PINS)/$(BACKEND).txt pyproject.toml | $(BIN)/python
+	$(PIP) install --no-deps --require-hashes -r $(PINS)/cpu.txt -r $(PINS)/$(BACKEND).txt
 	$(PIP) install --no-compile -r requirements-dev.txt "jax[$(BACKEND)]==$(BASE)"
-	$(BIN)/python jaxlib_build/check.py
+	$(BIN)/python jaxlib_build/check.py --pins $(PINS)
 	@touch $@
+
+jaxlib_build/%.txt:
+	@echo "error: there are no pins in $@. Run \`make pins BASE=$(BASE)\`, or name another BACKEND." >&2; exit 1
 
 .work/stock-%: | $(BIN)/python
 	@rm -rf $@.partial
 	$(PIP) install --no-deps --no-compile --target $@.partial "jax===$*"
 	@mv $@.partial $@
 
-wheel: | $(STOCK)  ## build the wheel into dist/
-	@rm -f dist/jax-*.whl
+wheel: | $(STOCK)  ## build the wheel into dist/; this and the other targets take [BASE=newest]
+	@rm -f $(WHEEL)
 	@$(BIN)/python build/assemble.py $(STOCK) dist
 
 # The wheel is reproducible, so equal bytes mean that there is nothing to install.
-install: wheel $(ENV)  ## install the wheel into .venv
-	@cmp -s dist/jax-*.whl .venv/installed.whl && test .venv/installed.whl -nt $(ENV) || { \
-	  $(PIP) install --no-deps --no-compile --force-reinstall dist/jax-*.whl && cp dist/jax-*.whl .venv/installed.whl; }
+install: wheel $(ENV)  ## install the wheel into the base's environment
+	@cmp -s $(WHEEL) $(VENV)/installed.whl && test $(VENV)/installed.whl -nt $(ENV) || { \
+	  $(PIP) install --no-deps --no-compile --force-reinstall $(WHEEL) && cp $(WHEEL) $(VENV)/installed.whl; }
 
 demo: install  ## run the examples on stock and on the fork
 	@$(BIN)/python examples/demo.py $(STOCK)
@@ -106,16 +120,21 @@ lint: install  ## run ruff and mypy
 	$(BIN)/mypy jax
 	MYPYPATH=build:benchmarks:tests/upstream_suite $(BIN)/mypy setup.py build/*.py jaxlib_build/*.py benchmarks/*.py examples/*.py $(filter-out %_test.py,$(wildcard tests/upstream_suite/*.py))
 
-lock: | $(STOCK)  ## record the upstream text behind each edit, and write docs/edits.md
-	$(BIN)/python build/lock.py $(STOCK)
+lock: | .work/stock-$(FIRST) .work/stock-$(NEWEST) $(BIN)/python  ## record the text behind each edit on both bases, and write docs/edits.md
+	$(BIN)/python build/lock.py .work/stock-$(FIRST) .work/stock-$(NEWEST)
 	$(BIN)/python build/edits_page.py
 
-rebase: $(ENV) | $(STOCK)  ## report on each edit against another release: VERSION=0.12.0 [ONLY="numerics hypot"]
+rebase: | $(STOCK) $(VERSION:%=.work/stock-%) $(BIN)/python  ## report on another release: VERSION=0.12.0 [ONLY="numerics hypot"] [TRIAL=no]
 	@test -n "$(VERSION)" || { echo "error: name the upstream release: make rebase VERSION=0.12.0" >&2; exit 1; }
+	@$(BIN)/python build/rebase_reading.py $(STOCK) .work/stock-$(VERSION)
+ifneq ($(TRIAL),no)
+	@$(PIP) install --constraint requirements-dev.txt uv
 	@$(BIN)/python build/rebase.py $(STOCK) $(VERSION) $(ONLY)
+endif
 
 pins: | $(BIN)/python  ## pin jaxlib and the GPU plugins at the base version
-	$(BIN)/python jaxlib_build/pin.py $(BASE)
+	$(PIP) install --constraint requirements-dev.txt uv
+	$(BIN)/python jaxlib_build/pin.py $(BASE) $(PINS)
 
 clean:  ## remove everything that make has made
-	rm -rf .venv .work .pytest_cache dist
+	rm -rf .venv .work bases/*/.work .pytest_cache dist

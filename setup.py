@@ -1,4 +1,7 @@
-"""Hands pip, uv and `python -m build` over to the assembler in build/."""
+"""Hands pip, uv and `python -m build` over to the assembler in build/.
+
+The pyproject.toml of the folder that they build, this one or bases/newest, names the base.
+"""
 
 import sys
 
@@ -13,22 +16,30 @@ import pathlib
 import setuptools
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.editable_wheel import editable_wheel
+from setuptools.command.sdist import sdist as sdist_command
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent / "build"))
 
 import assemble
 import project
+import sdist
 import upstream
 
 # By default setuptools writes into build/, and leaves a jax.egg-info here that
 # Python would take for an installed JAX.
 SCRATCH = pathlib.Path(".work", "setuptools")
+PYPROJECT = pathlib.Path("pyproject.toml")
 
 
 class AssembleWheel(bdist_wheel):
   def run(self) -> None:
     with project.reporting_errors():
       assemble.build_wheel(release, pathlib.Path(self.dist_dir or "dist"))
+
+
+class PackSources(sdist_command):
+  def run(self) -> None:
+    sdist.write(release, PYPROJECT, pathlib.Path(self.dist_dir or "dist"))
 
 
 class RefuseEditable(editable_wheel):
@@ -41,17 +52,23 @@ class RefuseEditable(editable_wheel):
 
 with project.reporting_errors():
   release = upstream.find(sys.path)
+  base = project.required_base(PYPROJECT)
+  if release.version != base:
+    raise project.BuildError(
+        "this folder builds the fork of jax %s, but the installed jax is %s. Build with "
+        "isolation, the default of pip and uv, or first run `pip install jax===%s`."
+        % (base, release.version, base))
 
 SCRATCH.mkdir(parents=True, exist_ok=True)
 setuptools.setup(
     name="jax",
-    version=project.fork_version(),
+    version=project.fork_version(base),
     description=project.SUMMARY,
     python_requires=release.metadata["Requires-Python"],
     install_requires=release.metadata.get_all("Requires-Dist"),
     extras_require={name: [] for name in release.metadata.get_all("Provides-Extra", [])},
     packages=[],
-    cmdclass={"bdist_wheel": AssembleWheel, "editable_wheel": RefuseEditable},
+    cmdclass={"bdist_wheel": AssembleWheel, "sdist": PackSources, "editable_wheel": RefuseEditable},
     options={
         "build": {"build_base": str(SCRATCH)},
         "egg_info": {"egg_base": str(SCRATCH)},

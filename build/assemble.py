@@ -18,22 +18,21 @@ _DROPPED_FIELDS = {"Author-email", "Home-page"}
 
 def build_wheel(release: upstream.Release, folder: pathlib.Path) -> pathlib.Path:
   """Writes the wheel into `folder`, once every check has passed."""
-  if release.version != project.base_version():
+  if release.version not in project.bases():
     raise project.BuildError(
-        f"the input is jax {release.version}, but jax/_src/fork/version.py names "
-        f"{project.base_version()}. Build from that release, or see 'Rebase' in "
-        "CONTRIBUTING.md.")
-  edits = manifest.load()
+        f"the input is jax {release.version}, but the fork is built from "
+        f"{' or '.join(project.bases())}. Build from one of those, or see 'Follow a new "
+        "release' in CONTRIBUTING.md.")
+  edits = manifest.load(base=release.version)
   lock.check_release(edits, release)
   package = patching.apply(edits, release.files, project.modules())
   package = notes.apply(notes.load(), package)
   _check_tests_exist(edits)
   lock.check_edits(edits, release)
 
-  licenses = {**release.licenses, "NOTICE": project.read(project.ROOT / "NOTICE")}
-  dist_info = {f"licenses/{name}": text for name, text in licenses.items()}
-  dist_info |= {"METADATA": _metadata(release), "top_level.txt": b"jax\n"}
-  return wheel_writer.write(folder, project.fork_version(), package, dist_info)
+  dist_info = {f"licenses/{name}": text for name, text in licenses(release).items()}
+  dist_info |= {"METADATA": metadata(release), "top_level.txt": b"jax\n"}
+  return wheel_writer.write(folder, project.fork_version(release.version), package, dist_info)
 
 
 def _check_tests_exist(edits: list[manifest.Edit]) -> None:
@@ -44,9 +43,13 @@ def _check_tests_exist(edits: list[manifest.Edit]) -> None:
       raise manifest.bad_entry(edit.name, f"names the test {edit.test}, which does not exist")
 
 
-def _metadata(release: upstream.Release) -> bytes:
+def licenses(release: upstream.Release) -> dict[str, bytes]:
+  return {**release.licenses, "NOTICE": project.read(project.ROOT / "NOTICE")}
+
+
+def metadata(release: upstream.Release) -> bytes:
   """Upstream's metadata, dependencies and extras included, under our version."""
-  ours = {"Version": project.fork_version(), "Summary": project.SUMMARY,
+  ours = {"Version": project.fork_version(release.version), "Summary": project.SUMMARY,
           "Author": "The JAX Authors; modified by the authors of this fork"}
   fields = [f"{key}: {ours.get(key, value)}\n" for key, value in release.metadata.items()
             if key not in _DROPPED_FIELDS]

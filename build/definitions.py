@@ -10,38 +10,39 @@ def lines(source: bytes) -> list[str]:
   return io.StringIO(source.decode()).readlines()
 
 
-def spans(source: bytes, name: str) -> list[slice]:
+@functools.cache
+def spans(source: bytes, name: str) -> tuple[slice, ...]:
   """The statements that make up `name` or `Class.method`, as slices of `lines`.
 
   These are all that bind it, such as overloads, and those that configure it
   afterwards, such as `name.defjvp(rule)`, which would otherwise undo an edit.
   """
-  body, last = _scope(source, name)
+  body, last = scope(source, name)
   if not any(_binds(node, last) for node in body):
-    return []
-  return [_span(node) for node in body if _binds(node, last) or _configures(node, last)]
+    return ()
+  return tuple(_span(node) for node in body if _binds(node, last) or _configures(node, last))
 
 
 def docstring(source: bytes, name: str) -> ast.stmt | None:
   """The statement that is the docstring of a function or class, past its overloads."""
-  body, last = _scope(source, name)
+  body, last = scope(source, name)
   return next((node.body[0] for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)
                and node.name == last and ast.get_docstring(node)), None)
 
 
 def functions(source: bytes) -> dict[str, ast.FunctionDef]:
-  return {node.name: node for node in _parse(source) if isinstance(node, ast.FunctionDef)}
+  return {node.name: node for node in parse(source) if isinstance(node, ast.FunctionDef)}
 
 
 def imports(source: bytes, name: str) -> bool:
-  return any((alias.asname or alias.name) == name for node in _parse(source)
+  return any((alias.asname or alias.name) == name for node in parse(source)
              if isinstance(node, ast.ImportFrom) for alias in node.names)
 
 
-def _scope(source: bytes, name: str) -> tuple[list[ast.stmt], str]:
+def scope(source: bytes, name: str) -> tuple[list[ast.stmt], str]:
   """The statements among which `name` or `Class.method` is defined, and its last part."""
   *owners, last = name.split(".")
-  body = _parse(source)
+  body = parse(source)
   for owner in owners:
     body = [statement for node in body
             if isinstance(node, ast.ClassDef) and node.name == owner
@@ -50,7 +51,7 @@ def _scope(source: bytes, name: str) -> tuple[list[ast.stmt], str]:
 
 
 @functools.cache
-def _parse(source: bytes) -> list[ast.stmt]:
+def parse(source: bytes) -> list[ast.stmt]:
   try:
     return ast.parse(source).body
   except SyntaxError:  # Damaged text defines nothing. The lock says that it is damaged.

@@ -13,7 +13,7 @@ _INTRODUCTION = """\
 <!-- Generated from build/edits/ by `make lock`. -->
 # Edits to upstream
 
-The fork makes {edits} edits to {files} files of JAX {version}, and leaves the others as they are.
+The fork makes {counts}. It leaves the other files as they are.
 
 Each edit is an entry in [`build/edits/`](../build/edits), which names a test that fails
 on stock. [Contributing](../CONTRIBUTING.md#add-a-fix) explains the kinds. Paths are below `jax/`,
@@ -22,12 +22,17 @@ and each edit links to the module that it brings in.
 
 
 def render(edits: Sequence[Edit]) -> str:
-  lines = [_INTRODUCTION.format(edits=len(edits), version=project.base_version(),
-                                files=len({edit.target.file for edit in edits}))]
+  counts = [_count([edit for edit in edits if edit.applies_to(base)], base)
+            for base in project.bases()]
+  lines = [_INTRODUCTION.format(counts=", and ".join(counts))]
   for area, title in manifest.titles().items():
     lines += [f"## {title}", "", "| Edit | Upstream code | Why |", "|---|---|---|",
               *(_row(edit) for edit in edits if edit.area == area), ""]
   return "\n".join(lines)
+
+
+def _count(edits: Sequence[Edit], base: str) -> str:
+  return f"{len(edits)} edits to {len({edit.target.file for edit in edits})} files of JAX {base}"
 
 
 def _row(edit: Edit) -> str:
@@ -38,6 +43,8 @@ def _row(edit: Edit) -> str:
   if not (project.ROOT / module).is_dir():
     module += ".py"
   why = re.sub(r"([|*<])", r"\\\1", " ".join(edit.why.split()))
+  if edit.bases:
+    why += f" **Only on {' and '.join(edit.bases)}.**"
   if edit.upstream:
     why += f" Upstream: {edit.upstream}"
   return f"| [{edit.name}](../{module}) | {action} | {why} |"

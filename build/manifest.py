@@ -34,9 +34,10 @@ _FORMS = {
     "watch": (rf"({_FILE}:)?{_NAME}(\.{_NAME})?", "jax/_src/api.py:function"),
     "around": (r"[\w-]+", "another-edit"),
     "upstream": (r"\S.*", "Fixed in 0.12.2."),
+    "bases": (r"\d+(\.\d+)+", "0.12.1"),
 }
-_LISTS = {"watch", "around"}
-_OPTIONAL = {"watch", "around", "upstream"}
+_LISTS = {"watch", "around", "bases"}
+_OPTIONAL = {"watch", "around", "upstream", "bases"}
 # kind: the fields that it needs besides its own and why, test and file
 _KINDS = {"append": {"watch"}, "wrap": {"with"}, "replace": {"with"},
           "distribution": {"example"}}
@@ -73,10 +74,14 @@ class Edit:
   around: tuple[str, ...] = ()  # The edits whose wrappers lie inside this one's.
   upstream: str = ""           # Where the fault stands upstream, if that is known.
   example: Example | None = None
+  bases: tuple[str, ...] = ()  # The only bases that it applies to. If empty, all.
+
+  def applies_to(self, base: str) -> bool:
+    return not self.bases or base in self.bases
 
 
-def load(folder: pathlib.Path = FOLDER) -> list[Edit]:
-  """Every edit, by area and in the order of its manifest."""
+def load(folder: pathlib.Path = FOLDER, base: str | None = None) -> list[Edit]:
+  """The edits of `base`, or else of all bases, by area and in the order of their manifest."""
   edits: dict[str, Edit] = {}
   for area, (_, entries) in _read(folder).items():
     for name, entry in entries.items():
@@ -84,7 +89,7 @@ def load(folder: pathlib.Path = FOLDER) -> list[Edit]:
         raise bad_entry(name, f"is in both {edits[name].area}.toml and {area}.toml")
       edits[name] = _parse(name, area, entry)
   _check_order(edits)
-  return list(edits.values())
+  return [edit for edit in edits.values() if base is None or edit.applies_to(base)]
 
 
 def titles(folder: pathlib.Path = FOLDER) -> dict[str, str]:
@@ -151,7 +156,7 @@ def _parse(name: str, area: str, entry: Any) -> Edit:
               imports=tuple(re.findall(_NAME, imports)),
               behind=tuple(watched if kind == "append" else [target, *watched]),
               around=tuple(entry.get("around", ())), upstream=entry.get("upstream", ""),
-              example=example)
+              example=example, bases=tuple(entry.get("bases", ())))
 
 
 def _validate(name: str, entry: Any) -> str:
@@ -172,4 +177,6 @@ def _validate(name: str, entry: Any) -> str:
     for item in value if field in _LISTS else [value]:
       if not (isinstance(item, str) and re.fullmatch(pattern, item)):
         raise bad_entry(name, f"has {field} = {item!r}, which should read like {example!r}")
+  if "bases" in entry and not set() < set(entry["bases"]) <= set(project.bases()):
+    raise bad_entry(name, f"has bases = {entry['bases']}, but must name some of {project.bases()}")
   return kind

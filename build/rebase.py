@@ -1,4 +1,4 @@
-"""Reports how each edit fares on another upstream release. Changes nothing."""
+"""The second part of a rebase: runs each edit's test on another release. Changes nothing."""
 
 import argparse
 import os
@@ -19,14 +19,13 @@ def prepare_environment(version: str, folder: pathlib.Path) -> tuple[str, upstre
   python = str(folder / "bin" / "python")
   uv = [sys.executable, "-m", "uv", "--quiet"]
   steps = [[*uv, "venv", "--allow-existing", "--python", sys.executable, str(folder)],
-           [*uv, "pip", "install", "--python", python, f"jax=={version}",
-            "--constraints", os.fspath(project.ROOT / "requirements-dev.txt"),
-            "absl-py", "hypothesis", "mpmath", "pytest", "pytest-reportlog"]]
+           [*uv, "pip", "install", "--python", python, f"jax==={version}",
+            "--requirements", os.fspath(project.ROOT / "requirements-dev.txt")]]
   for step in steps:
     if (run := subprocess.run(step, capture_output=True, text=True)).returncode:
       raise project.BuildError(
-          f"cannot install jax {version}:\n{run.stderr}\nName a release that "
-          "`pip index versions jax` lists.")
+          f"cannot install jax {version}:\n{run.stderr}\nIf a library excludes that release, "
+          "change its version in requirements-dev.txt.")
   return python, upstream.find(folder.glob("lib/*/site-packages"))
 
 
@@ -47,12 +46,12 @@ def main() -> None:
   parser.add_argument("only", nargs="*", help="test only these edits or areas")
   args = parser.parse_args()
   with project.reporting_errors():
-    edits, old = manifest.load(), upstream.find([args.stock])
+    old = upstream.find([args.stock])
+    edits = manifest.load(base=old.version)
     chosen = choose(edits, args.only)
     folder = project.ROOT / ".work" / f"rebase-{args.version}"
     python, new = prepare_environment(args.version, folder)
     used = uses.changes(project.modules(), old.files, new.files)
-    print(rebase_report.render_uses(used, new), end="\n\n", flush=True)
     findings = rebase_trial.examine(edits, chosen, old, new, python)
     diff = folder / "changes.diff"
     diff.write_text(rebase_report.diff(findings, old, new, used), encoding="utf-8")

@@ -35,14 +35,6 @@ def render(findings: Sequence[Finding], old: Release, new: Release, diff_path: s
   return "\n".join(lines)
 
 
-def render_uses(changes: Sequence[Change], new: Release) -> str:
-  gone = [change for change in changes if change.new is None]
-  return "\n".join([
-      f"Of the names that our modules use, jax {new.version} has changed "
-      f"{len(changes) - len(gone)}, and lacks {len(gone)}.",
-      *(f"  {change.name}, in {', '.join(change.users)}" for change in gone)])
-
-
 def diff(findings: Sequence[Finding], old: Release, new: Release,
          used: Sequence[Change] = ()) -> str:
   """The change to each definition behind an edit or in use, under the names of what needs it."""

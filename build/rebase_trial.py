@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 
+import interface
 import outcomes
 import patching
 import project
@@ -60,7 +61,7 @@ def examine(edits: Sequence[Edit], chosen: Sequence[Edit], old: upstream.Release
     _write(new.files, folder)
     if failure := _try_importing(usable, folder, python):
       raise project.BuildError(f"stock jax {new.version} cannot be imported: {failure.message}. "
-                               "Try a release that runs with this Python.")
+                               "If a package is missing, add it to requirements-dev.txt.")
     on_stock = _run_tests(chosen, folder, python, f"stock {new.version}")
     while True:
       _write(patching.apply(usable, new.files, modules), folder)
@@ -94,7 +95,8 @@ def _write(files: patching.Files, folder: pathlib.Path) -> None:
 
 def _try_importing(edits: Sequence[Edit], folder: pathlib.Path,
                    python: str) -> ImportFailure | None:
-  program = "\n".join(dict.fromkeys(f"import {_module(edit.target.file)}" for edit in edits))
+  modules = dict.fromkeys(interface.module_of(edit.target.file) for edit in edits)
+  program = "\n".join(f"import {module}" for module in modules)
   # -E, because with PYTHONDONTWRITEBYTECODE every later run would compile all of JAX again.
   run = subprocess.run([python, "-E", "-c", program], cwd=folder, capture_output=True, text=True)
   if not run.returncode:
@@ -105,7 +107,8 @@ def _try_importing(edits: Sequence[Edit], folder: pathlib.Path,
   if not (frames := re.findall(r'File "(jax/\S+)", line (\d+), in <module>', trace)):
     return ImportFailure(message)
   file, line = frames[-1]
-  return ImportFailure(message, frozenset(_module(path) for path, _ in frames), file, int(line))
+  importing = frozenset(interface.module_of(path) for path, _ in frames)
+  return ImportFailure(message, importing, file, int(line))
 
 
 def _culprits(failure: ImportFailure, edits: Sequence[Edit], folder: pathlib.Path) -> list[Edit]:
@@ -117,10 +120,6 @@ def _culprits(failure: ImportFailure, edits: Sequence[Edit], folder: pathlib.Pat
           or [edit for edit in edits if edit.target.file == failure.file and edit.name in named]
           or [edit for edit in edits if edit.target.file == failure.file]
           or list(edits))
-
-
-def _module(file: str) -> str:
-  return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _run_tests(edits: Sequence[Edit], folder: pathlib.Path, python: str,

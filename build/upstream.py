@@ -25,7 +25,7 @@ def find(places: Iterable[str | os.PathLike[str]]) -> Release:
   """Returns the first JAX in `places`, which are folders or wheels."""
   remedy = (
       "Build with isolation, the default of pip and uv, or first run "
-      f"`pip install jax==={project.base_version()}`.")
+      f"{' or '.join(f'`pip install jax==={base}`' for base in project.bases())}.")
   search_path = [os.fspath(place) for place in places]
   for found in importlib.metadata.distributions(name="jax", path=search_path):
     if found.read_text("RECORD") is None:  # The egg-info of an earlier build.

@@ -54,21 +54,21 @@ def resolve(dotted: str, files: Files) -> Place | None:
   parts = dotted.split(".")
   module = parts.pop(0)
   while parts:
-    name, file = parts.pop(0), _file(module, files)
+    name, file = parts.pop(0), file_of(module, files)
     if file is None:
       return None
     if definitions.spans(files[file], name):
       return Place(file, name)
     origin = _aliases(files[file]).get(name, f"{module}.{name}")
     # A package may export a function under the name of the submodule that holds it.
-    if origin != f"{module}.{name}" and not (parts and _file(f"{module}.{name}", files)):
+    if origin != f"{module}.{name}" and not (parts and file_of(f"{module}.{name}", files)):
       outside = origin.partition(".")[0] != "jax"
       return Place(file) if outside else resolve(".".join([origin, *parts]), files)
     module = f"{module}.{name}"
-  return Place(file) if (file := _file(module, files)) else None
+  return Place(file) if (file := file_of(module, files)) else None
 
 
-def _file(module: str, files: Files) -> str | None:
+def file_of(module: str, files: Files) -> str | None:
   stem = module.replace(".", "/")
   return next((file for file in (f"{stem}/__init__.py", f"{stem}.py") if file in files), None)
 

@@ -20,9 +20,9 @@ class Pin:
   file: pathlib.Path
 
 
-def load_pins() -> list[Pin]:
+def load_pins(folder: pathlib.Path = FOLDER) -> list[Pin]:
   return [Pin(name, version, frozenset(re.findall(r"sha256:(\w+)", hashes)), file)
-          for file in sorted(FOLDER.glob("*.txt"))
+          for file in sorted(folder.glob("*.txt"))
           for name, version, hashes
           in re.findall(r"(?m)^([\w-]+)==(\S+)((?:.*\\\n)*.*)", file.read_text())]
 
@@ -53,14 +53,17 @@ def wheel_problems(pins: list[Pin], wheels: list[pathlib.Path]) -> Iterator[str]
       digest = hashlib.file_digest(content, "sha256").hexdigest()
     if not any(digest in pin.hashes for pin in pins):
       yield (f"{wheel} is none of the pinned wheels. Download it again with "
-             f"`pip download --no-deps --require-hashes -r {FOLDER}/<backend>.txt`.")
+             f"`pip download --no-deps --require-hashes -r {pins[0].file.parent}/<backend>.txt`.")
 
 
 def main() -> None:
   parser = argparse.ArgumentParser(description=__doc__)
   parser.add_argument("wheels", nargs="*", type=pathlib.Path)
-  wheels = parser.parse_args().wheels
-  pins = load_pins()
+  parser.add_argument("--pins", type=pathlib.Path, default=FOLDER, help="the folder of the pins")
+  args = parser.parse_args()
+  wheels, pins = args.wheels, load_pins(args.pins)
+  if not pins:
+    parser.error(f"{args.pins} holds no pins. Name {FOLDER} or {FOLDER / 'newest'}.")
   installed = installed_versions(pins)
   if problems := [*environment_problems(pins, installed), *wheel_problems(pins, wheels)]:
     sys.exit("\n".join(f"error: {problem}" for problem in problems))

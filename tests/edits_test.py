@@ -3,6 +3,7 @@
 import collections
 import hashlib
 
+import jax
 import pytest
 
 import manifest
@@ -11,7 +12,7 @@ import project
 import stock_cache
 
 TESTS = collections.defaultdict(list)
-for edit in manifest.load():
+for edit in manifest.load(base=jax.__version__):
   TESTS[edit.test.split("/")[1].partition(".")[0]].append(edit.test)
 
 

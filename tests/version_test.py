@@ -6,7 +6,7 @@ import project
 
 
 def test_fork_version_is_exported():
-  assert jax.__fork_version__ == project.fork_version()
+  assert jax.__fork_version__ == project.fork_version(jax.__version__)
 
 
 def test_fork_version_is_the_wheels_version():

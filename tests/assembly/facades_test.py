@@ -10,6 +10,7 @@ import notes
 import patching
 import project
 import upstream
+from assembly.scratch import BASE
 from project import BuildError
 
 ENTRY = """\
@@ -69,7 +70,7 @@ def test_upstreams_functions_change_only_their_bodies(build):
 
 
 def test_a_distribution_that_upstream_lacks(build, stock, tmp_path):
-  for path, content in build(upstream.find([stock]).files, others=manifest.load()).items():
+  for path, content in build(upstream.find([stock]).files, others=manifest.load(base=BASE)).items():
     (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / path).write_bytes(content)
   program = ("import doctest, jax.scipy.stats as stats, jax._src.scipy.stats.rayleigh as module;"

@@ -16,13 +16,14 @@ from assembly import scratch
 pytestmark = pytest.mark.install
 
 UV = [sys.executable, "-m", "uv"]
-STOCK = f"jax==={project.base_version()}"
+BASE, FOLDER = scratch.BASE, scratch.FOLDERS[scratch.BASE]
+STOCK = f"jax==={BASE}"
 PROBE = """
 import jax, jax.scipy.special
 print(getattr(jax, "__fork_version__", "stock"),
       jax.grad(jax.scipy.special.xlogy, 1)(0., 0.))
 """
-ON_FORK, ON_STOCK = f"{project.fork_version()} 0.0", "stock nan"
+ON_FORK, ON_STOCK = f"{project.fork_version(BASE)} 0.0", "stock nan"
 
 
 class Environment:
@@ -67,34 +68,58 @@ def wheel(stock, tmp_path_factory):
 def test_from_the_checkout_over_stock_and_back(environment, checkout):
   environment.install(STOCK)
   stock_files = environment.files()
-  environment.install(f"{checkout}[cpu]")
+  environment.install(f"{checkout / FOLDER}[cpu]")
   assert environment.probe() == ON_FORK
   environment.install(STOCK)
   assert environment.probe() == ON_STOCK
   assert environment.files() == stock_files
 
 
-def test_from_a_git_url_and_through_an_upgrade(environment, checkout, tmp_path):
+def git_urls(checkout):
+  """Commits the checkout, and returns the URL of each base at that commit."""
   git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
   for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
     scratch.succeed(*git, *step, cwd=checkout)
-  environment.install(f"git+{checkout.as_uri()}")
+  commit = scratch.succeed("git", "rev-parse", "HEAD", cwd=checkout).strip()  # pip caches by it.
+  return {base: f"git+{checkout.as_uri()}@{commit}" + (folder and f"#subdirectory={folder}")
+          for base, folder in scratch.FOLDERS.items()}
+
+
+def test_each_route_gives_its_own_base_and_survives_an_upgrade(environment, checkout, tmp_path):
+  urls, (other,) = git_urls(checkout), scratch.FOLDERS.keys() - {BASE}
+  (tmp_path / "requirements.txt").write_text(f"jax @ {urls[other]}\n")
+  # The bases alternate, so that each finds the other's wheel in the cache.
+  for base, route in [(other, [checkout / scratch.FOLDERS[other]]), (BASE, [urls[BASE]]),
+                      (other, ["-r", tmp_path / "requirements.txt"]), (BASE, [urls[BASE]])]:
+    environment.install(*route)
+    assert environment.probe() == f"{project.fork_version(base)} 0.0"
+    scratch.succeed(environment.python, "-m", "pip", "check")
 
   # The constraint of docs/switching.md, against a made-up later release.
   wheel_writer.write(tmp_path / "later", "99", {},
                      {"METADATA": b"Metadata-Version: 2.1\nName: jax\nVersion: 99\n"})
   upgrade = ["--upgrade", "--no-deps", "--find-links", tmp_path / "later", "jax"]
-  (tmp_path / "constraints.txt").write_text(f"jax=={project.fork_version()}\n")
+  (tmp_path / "constraints.txt").write_text(f"jax=={project.fork_version(BASE)}\n")
   environment.install(*upgrade, "-c", tmp_path / "constraints.txt")
   assert environment.probe() == ON_FORK
   environment.install(*upgrade)
   assert list(environment.folder.glob("lib/*/site-packages/jax-99.dist-info"))
 
 
+def test_a_uv_project_takes_either_base(checkout, tmp_path):
+  app = tmp_path / "app"
+  scratch.succeed(*UV, "init", "--bare", "--python", sys.executable, app)
+  for base, url in git_urls(checkout).items():
+    scratch.succeed(*UV, "add", "--python", sys.executable, f"jax @ {url}", cwd=app)
+    printed = scratch.succeed(*UV, "run", "python", "-c", PROBE, cwd=app)
+    assert printed.splitlines()[-1] == f"{project.fork_version(base)} 0.0"
+  shutil.rmtree(app)
+
+
 @pytest.mark.parametrize("builder", [[sys.executable, "-m", "build"], [*UV, "build"]])
 def test_wheel_from_the_sdist_has_the_same_bytes(builder, checkout, wheel):
-  scratch.succeed(*builder, cwd=checkout)  # Each builds the sdist, then the wheel from it.
-  assert (checkout / "dist" / wheel.name).read_bytes() == wheel.read_bytes()
+  scratch.succeed(*builder, cwd=checkout / FOLDER)  # Each builds the sdist, then the wheel from it.
+  assert (checkout / FOLDER / "dist" / wheel.name).read_bytes() == wheel.read_bytes()
 
 
 def test_wheel_over_stock_survives_libraries_that_need_jax(environment, wheel):
@@ -107,7 +132,7 @@ def test_wheel_over_stock_survives_libraries_that_need_jax(environment, wheel):
 
 
 def test_editable_install_is_refused(environment, checkout):
-  done = scratch.run(*environment.command("-e", checkout))
+  done = scratch.run(*environment.command("-e", checkout / FOLDER))
   assert done.returncode != 0
   assert "an editable install cannot work" in " ".join(done.stdout.split())
 
@@ -118,6 +143,7 @@ def test_older_python_is_told_what_it_needs(installer, checkout, tmp_path):
   found = [*pyenv.glob("versions/3.11*/bin/python"), *pathlib.Path("/usr/bin").glob("python3.11")]
   if not found:
     pytest.skip("no Python 3.11 here")
-  done = scratch.run(*Environment(tmp_path / "env", installer, found[0]).command(checkout))
+  environment = Environment(tmp_path / "env", installer, found[0])
+  done = scratch.run(*environment.command(checkout / FOLDER))
   assert done.returncode != 0
   assert "needs Python 3.12 or newer" in " ".join(done.stdout.split())

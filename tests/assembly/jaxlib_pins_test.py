@@ -7,12 +7,18 @@ import check
 import project
 
 PINS = check.load_pins()
-BASE = project.base_version()
+BASE, NEWEST = project.bases()
 
 
 def test_pins_have_the_base_version_and_hashes():
   assert {"jaxlib", "jax-cuda12-plugin", "jax-cuda13-pjrt"} <= {pin.name for pin in PINS}
   assert all(pin.version == BASE and pin.hashes for pin in PINS)
+
+
+def test_the_newest_base_has_its_own_pins():
+  pins = check.load_pins(check.FOLDER / "newest")
+  assert "jaxlib" in {pin.name for pin in pins}
+  assert all(pin.version == NEWEST and pin.hashes for pin in pins)
 
 
 @pytest.mark.parametrize("installed, problems", [

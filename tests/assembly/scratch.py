@@ -1,6 +1,7 @@
 """Copies of the project and of stock JAX that a test may damage."""
 
 import email
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -9,18 +10,17 @@ import sys
 import project
 import upstream
 
-_SOURCES = ["build", "jax", "tests", "setup.py", "pyproject.toml", "MANIFEST.in",
-            "README.md", "LICENSE", "NOTICE"]
+BASE = importlib.metadata.version("jax").partition("+")[0]  # The one that the tests run on.
+# The folder that a user installs, for each base.
+FOLDERS = {project.required_base(project.ROOT / folder / "pyproject.toml"): folder
+           for folder in ("", "bases/newest")}
 
 
 def copy_project(folder):
-  folder.mkdir()
-  for name in _SOURCES:
-    source = project.ROOT / name
-    if source.is_dir():
-      shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    else:
-      shutil.copy(source, folder / name)
+  for source in project.sources():
+    copy = folder / source.relative_to(project.ROOT)
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, copy)
   return folder
 
 

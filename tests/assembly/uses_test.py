@@ -7,7 +7,7 @@ import manifest
 import rebase_report
 import upstream
 import uses
-from assembly.scratch import release
+from assembly.scratch import BASE, release
 from manifest import Place
 
 STOCK = {"jax/__init__.py": b"", "jax/lax/__init__.py": b"from jax.lax.add import add as add",
@@ -30,13 +30,13 @@ def test_a_rebase_names_what_is_gone_and_shows_what_has_changed():
   ours = {"ours.py": b"from jax import core, lax\ncore.Tracer, lax.add"}
   new = STOCK | {"jax/core.py": b"", "jax/lax/add.py": b"def add(x, y, z): pass\n"}
   changes = uses.changes(ours, STOCK, new)
-  assert rebase_report.render_uses(changes, release(2, new)).endswith(
-      "has changed 1, and lacks 1.\n  jax.core.Tracer, in ours.py")
+  assert [(change.name, change.new) for change in changes] == [
+      ("jax.core.Tracer", None), ("jax.lax.add", Place("jax/lax/add.py", "add"))]
   diff = rebase_report.diff([], release(1, STOCK), release(2, new), changes)
   assert diff.startswith("Used in ours.py:") and "+def add(x, y, z)" in diff
   assert uses.changes(ours, STOCK, STOCK) == []
 
 
 def test_the_lock_is_current(stock):
-  current = lock.render(manifest.load(), upstream.find([stock]))
-  assert lock.PATH.read_text() == current, "Run `make lock`."
+  current = lock.render(manifest.load(base=BASE), upstream.find([stock]))
+  assert lock.path(BASE).read_text() == current, "Run `make lock`."

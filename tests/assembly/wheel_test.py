@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 import sys
+import tarfile
 import zipfile
 from base64 import urlsafe_b64encode
 from email import message_from_bytes
@@ -40,7 +42,7 @@ def checkout(tmp_path):
 
 def test_only_listed_files_differ_from_upstream(release, contents):
   changed = {path for path, content in release.files.items() if contents[path] != content}
-  edits = manifest.load()
+  edits = manifest.load(base=release.version)
   exports = {edit.behind[1].file for edit in edits if edit.kind == "distribution"}
   complete = {"jax/scipy/stats/cauchy.py", "jax/scipy/stats/norm.py"}  # They gain no method.
   assert changed == (exports - complete) | {
@@ -72,8 +74,23 @@ def test_bytes_ignore_paths_times_modes_and_line_ends(wheel, checkout, stock):
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     path.chmod(0o700)
     os.utime(path, (1e9, 1e9))
-  scratch.succeed(sys.executable, "setup.py", "bdist_wheel", cwd=checkout, PYTHONPATH=str(stock))
-  assert (checkout / "dist" / wheel.name).read_bytes() == wheel.read_bytes()
+  folder = checkout / scratch.FOLDERS[scratch.BASE]
+  scratch.succeed(sys.executable, "setup.py", "bdist_wheel", cwd=folder, PYTHONPATH=str(stock))
+  assert (folder / "dist" / wheel.name).read_bytes() == wheel.read_bytes()
+
+
+def test_sdist_has_the_wheels_metadata_and_only_sources(contents, checkout, stock):
+  for stray in (".work/setuptools/notes.md", "tests/.hypothesis/a", "build/__pycache__/a.pyc"):
+    (checkout / stray).parent.mkdir(parents=True, exist_ok=True)
+    (checkout / stray).touch()
+  folder = checkout / scratch.FOLDERS[scratch.BASE]
+  scratch.succeed(sys.executable, "setup.py", "sdist", cwd=folder, PYTHONPATH=str(stock))
+  with tarfile.open(folder / f"dist/jax-{project.fork_version(scratch.BASE)}.tar.gz") as archive:
+    files = {entry.name.partition("/")[2]: archive.extractfile(entry).read() for entry in archive}
+  assert files["PKG-INFO"] == contents["METADATA"]
+  assert set(message_from_bytes(files["PKG-INFO"]).get_all("License-File")) <= files.keys()
+  assert f'"jax==={scratch.BASE} ;'.encode() in files["pyproject.toml"]
+  assert [name for name in files if re.search(r"\.work|\.hypothesis|\.pyc|egg-info", name)] == []
 
 
 def assert_stopped(done, checkout, *words):
@@ -101,7 +118,7 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
   changed = scratch.copy_stock(stock, tmp_path / "stock")
   scratch.rewrite(changed / file, old, new)
   assert_stopped(scratch.assemble(checkout, changed), checkout,
-                 "differs from build/edits.lock", "make rebase", *words)
+                 "differs from its lock", "make rebase", *words)
 
 
 @pytest.mark.parametrize("file, old, new, words", [
@@ -113,9 +130,10 @@ def test_changed_upstream_text_stops_the_build(checkout, stock, tmp_path, file, 
     ("build/edits/numerics.toml", "[xlogy-gradient]", "[renamed]", ["renamed", "make lock"]),
     ("build/notes.toml", '["det"]', '["dot"]', ["notes.toml", "linalg.py:dot"]),
     ("build/notes.toml", "text =", "txet =", ["notes.toml", "needs functions and text"]),
-    ("build/edits.lock", "[edits]", "", ["cannot read", "make lock"]),
+    (f"build/locks/{scratch.BASE}.lock", "[edits]", "", ["cannot read", "make lock"]),
     ("jax/_src/fork/checks/nans.py", "import functools", "def (", ["nans.py is not valid"]),
-    ("jax/_src/fork/version.py", '= "0.', '= "9.', ["version.py names 9."]),
+    ("jax/_src/fork/version.py", "RELEASE = ", "RELEASE = -", ["version.py has no line"]),
+    ("build/edits/backends.toml", 'bases = ["0.', 'bases = ["9.', ["[triton-rules]", "some of"]),
 ])
 def test_faults_in_the_checkout_stop_the_build(checkout, stock, file, old, new, words):
   scratch.rewrite(checkout / file, old, new)
@@ -130,5 +148,18 @@ def test_missing_input(checkout, tmp_path):
   assert_stopped(scratch.assemble(checkout, tmp_path), checkout, "no stock JAX", "jax===")
 
 
-def test_build_requirement_is_the_base_version():
-  assert f'"jax==={project.base_version()} ;' in (project.ROOT / "pyproject.toml").read_text()
+def test_a_release_that_is_no_base_stops_the_build(checkout, stock, tmp_path):
+  other = scratch.copy_stock(stock, tmp_path / "stock")
+  scratch.rewrite(next(other.glob("*.dist-info/METADATA")), f"Version: {scratch.BASE}", "Version: 9")
+  assert_stopped(scratch.assemble(checkout, other), checkout, "input is jax 9", *project.bases())
+
+
+def test_a_folder_builds_only_its_own_base(checkout, stock):
+  folder, = (checkout / name for base, name in scratch.FOLDERS.items() if base != scratch.BASE)
+  done = scratch.run(sys.executable, "setup.py", "bdist_wheel", cwd=folder, PYTHONPATH=str(stock))
+  assert_stopped(done, folder, f"the installed jax is {scratch.BASE}", "pip install jax===")
+
+
+def test_each_base_has_a_folder_and_a_lock_and_the_first_stays():
+  assert list(scratch.FOLDERS) == project.bases()
+  assert scratch.FOLDERS["0.12.1"] == ""

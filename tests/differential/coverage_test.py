@@ -6,6 +6,7 @@ import importlib
 import subprocess
 import sys
 
+import jax
 import pytest
 
 import manifest
@@ -28,7 +29,7 @@ CHANGES_NO_NUMBER = {
     "backends": "It adds rules that Pallas and jet lack. tests/drop_in compares them with stock.",
 }
 
-EDITS = manifest.load()
+EDITS = manifest.load(base=jax.__version__)
 CALLED = [public(name) for name in SUBJECTS if name.startswith(("special.", "stats."))]
 
 

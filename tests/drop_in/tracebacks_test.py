@@ -27,7 +27,7 @@ def layers(place):
 
 def test_no_wrapper_stands_outside_the_filter():
   boundary = traceback_util.api_boundary(print).__code__
-  wrapped = {edit.target: list(layers(edit.target)) for edit in manifest.load()
+  wrapped = {edit.target: list(layers(edit.target)) for edit in manifest.load(base=jax.__version__)
              if edit.kind == "wrap"}
   filtered = {place: codes for place, codes in wrapped.items() if boundary in codes}
   assert filtered

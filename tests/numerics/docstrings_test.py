@@ -8,7 +8,7 @@ from jax.scipy import special, stats
 
 import manifest
 
-DISTRIBUTIONS = [edit.module.rpartition(".")[2] for edit in manifest.load()
+DISTRIBUTIONS = [edit.module.rpartition(".")[2] for edit in manifest.load(base=jax.__version__)
                  if edit.kind == "distribution"]
 
 

@@ -4,4 +4,8 @@
 "0.12.1+fork.7" as (0, 12, 7).
 """
 
-__fork_version__ = "0.12.1+fork.2"
+from jax import version
+
+RELEASE = 3  # The build reads this line.
+
+__fork_version__ = f"{version.__version__}+fork.{RELEASE}"

@@ -15,7 +15,7 @@ from typing import Any
 
 from jax._src import core, source_info_util
 from jax._src import flattree as ft
-from jax._src.fork.base import structure
+from jax._src.fork.base import releases, structure
 
 Step = Callable[[core.JaxprEqn, list[Any]], Sequence[Any]]
 
@@ -32,15 +32,15 @@ def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], step: Step, *,
   """
   consts = list(map(lift, jaxpr.consts)) if consts is None else consts
   values = dict(zip(jaxpr.all_invars, [*consts, *args], strict=True))
-  last_used = core.last_used(jaxpr) if release else {}
+  unneeded = releases.dead_variables(jaxpr) if release else [()] * len(jaxpr.eqns)
 
   def read(atoms: Sequence[core.Atom]) -> list[Any]:
     return [lift(x.val) if isinstance(x, core.Literal) else values[x] for x in atoms]
 
-  for eqn in jaxpr.eqns:
+  for eqn, dead in zip(jaxpr.eqns, unneeded):
     values.update(zip(eqn.outvars, step(eqn, read(eqn.invars)), strict=True))
-    if release:
-      core.clean_up_dead_vars(eqn, values, last_used)
+    for variable in dead:
+      del values[variable]
   return read(jaxpr.outvars)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from jax._src import core, traceback_util, tree_util, util
 from jax._src import linear_util as lu
-from jax._src.fork.base import hooks, structure
+from jax._src.fork.base import hooks, releases, structure
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.strong_zeros import tracking
 from jax._src.fork.strong_zeros.flag import strong_zeros
@@ -65,12 +65,13 @@ def _tracked(rule: Function, primals: Any, tangents: Any) -> Any:
 
 def in_linearized_jvp_rules(stock: Function) -> Function:
   @functools.wraps(stock)
-  def linearize_from_jvp(jvp: lu.WrappedFun, *args: Any) -> Any:
-    return stock(_track_jvp(jvp) if strong_zeros.value else jvp, *args)
+  def linearize_from_jvp(jvp: Any, *args: Any, **kwargs: Any) -> Any:
+    if strong_zeros.value:
+      jvp = releases.around_jvp(_track_jvp, jvp)
+    return stock(jvp, *args, **kwargs)
   return linearize_from_jvp
 
 
-@lu.transformation2
 def _track_jvp(jvp: Function, primals: Any, tangents: Any, **params: Any) -> Any:
   if structure.is_transformed_inside(params):
     return jvp(primals, tangents, **params)
