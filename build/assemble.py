@@ -26,7 +26,7 @@ def build_wheel(release: upstream.Release, folder: pathlib.Path) -> pathlib.Path
   edits = manifest.load(base=release.version)
   lock.check_release(edits, release)
   package = patching.apply(edits, release.files, project.modules())
-  package = notes.apply(notes.load(), package)
+  package = notes.apply(notes.load(release.version), package)
   _check_tests_exist(edits)
   lock.check_edits(edits, release)
 

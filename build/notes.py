@@ -14,11 +14,12 @@ HEADING = "Note:\n  This function differs from upstream's in this unofficial for
 STAMP = b"# Modified by an unofficial fork of JAX. Notes are added to docstrings.\n"
 
 
-def load() -> dict[Place, list[str]]:
+def load(base: str) -> dict[Place, list[str]]:
   notes = collections.defaultdict(list)
   try:
     for note in tomllib.loads(PATH.read_text(encoding="utf-8"))["note"]:
-      for file, names in note["functions"].items():
+      applies = base in note.get("bases", [base])
+      for file, names in note["functions"].items() if applies else ():
         for name in names:
           notes[Place(file, name)].append(note["text"].strip())
   except (tomllib.TOMLDecodeError, KeyError) as error:

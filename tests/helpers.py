@@ -4,7 +4,13 @@ import math
 
 import jax
 import numpy as np
+import pytest
+from jax._src import tree_util
 from jax.experimental import checkify
+
+needs_nnx = pytest.mark.skipif(
+    not hasattr(tree_util, "_registry"),
+    reason="flax.nnx imports jax._src.tree_util._registry, which this release of JAX lacks")
 
 
 def mesh(*, explicit=False, **axes):

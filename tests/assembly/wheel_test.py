@@ -46,7 +46,7 @@ def test_only_listed_files_differ_from_upstream(release, contents):
   exports = {edit.behind[1].file for edit in edits if edit.kind == "distribution"}
   complete = {"jax/scipy/stats/cauchy.py", "jax/scipy/stats/norm.py"}  # They gain no method.
   assert changed == (exports - complete) | {
-      place.file for place in (*(edit.target for edit in edits), *notes.load())}
+      place.file for place in (*(edit.target for edit in edits), *notes.load(release.version))}
   assert all(contents[path].startswith(b"# Modified by") for path in changed)
   assert {"jax/py.typed", "jax/numpy/__init__.pyi", "licenses/LICENSE", "licenses/AUTHORS",
           "licenses/NOTICE"} <= contents.keys()
@@ -150,7 +150,8 @@ def test_missing_input(checkout, tmp_path):
 
 def test_a_release_that_is_no_base_stops_the_build(checkout, stock, tmp_path):
   other = scratch.copy_stock(stock, tmp_path / "stock")
-  scratch.rewrite(next(other.glob("*.dist-info/METADATA")), f"Version: {scratch.BASE}", "Version: 9")
+  metadata, = other.glob("*.dist-info/METADATA")
+  scratch.rewrite(metadata, f"Version: {scratch.BASE}", "Version: 9")
   assert_stopped(scratch.assemble(checkout, other), checkout, "input is jax 9", *project.bases())
 
 

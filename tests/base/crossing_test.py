@@ -37,7 +37,7 @@ TRACED_TWICE = FOREIGN | {"custom_jvp3", "custom_linear_solve", "custom_vjp", "c
 
 # By the file that binds them, those that need an accelerator or live inside a kernel.
 NOT_RUN = re.compile(r"_src/(pallas/(mosaic|mosaic_gpu|primitives|mpmd|hlo_interpreter|"
-                     r"fuser/fusible_dtype)|thunky|cudnn/fused_attention)")
+                     r"fuser/fusible_dtype)|thunky|executor|cudnn/fused_attention)")
 
 stages = pytest.mark.parametrize("stage", [lambda f: f, jax.jit], ids=["eager", "jit"])
 

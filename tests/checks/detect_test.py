@@ -19,7 +19,7 @@ inf, nan = np.inf, np.nan
 # Kernels and foreign code. They get the default rule, which reads only their results.
 OPAQUE = ("jax._src.pallas", "jax._src.cudnn", "jax._src.thunky", "jax._src.tpu_custom_call",
           "jax._src.buffer_callback", "jax._src.compute_on", "jax._src.custom_partitioning",
-          "jax._src.program_order")
+          "jax._src.program_order", "jax._src.executor")
 
 
 def jax_primitives():

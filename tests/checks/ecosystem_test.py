@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax.experimental import checkify
 
-from helpers import assert_close
+from helpers import assert_close, needs_nnx
 
 
 def blamed_line(error):
@@ -49,6 +49,7 @@ def test_transformer_training_step():
   assert "index 11 " in checked(params, state, tokens + 2, 1.)[0].get()
 
 
+@needs_nnx
 def test_nnx_checkify():
   nnx = pytest.importorskip("flax.nnx")
   model = nnx.Linear(2, 2, rngs=nnx.Rngs(0))

@@ -15,6 +15,7 @@ import numpy as np
 from numerics import distributions, special_functions
 
 TABLE = {row.name: row for row in (*distributions.ROWS, *special_functions.ROWS)}
+SINCE_0_12_2 = jax.__version_info__ >= (0, 12, 2)  # Stock has more functions to compare with.
 
 
 @dataclasses.dataclass(frozen=True)

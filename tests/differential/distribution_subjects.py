@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 
-from differential.call import TABLE, Call, Operand, as_operands, count, public
+from differential.call import SINCE_0_12_2, TABLE, Call, Operand, as_operands, count, public
 
 inf = math.inf
 
@@ -68,8 +68,8 @@ FAMILIES = dict(
     pareto=Family(f"{DENSITY} {TAILS} ppf", lambda s, b: 1 + s.positive(), parameters(1, 4),
                   lambda b: (1, inf)),
     uniform=Family(f"{DENSITY} cdf ppf", lambda s: s.unit(), support=unit_interval),
-    truncnorm=Family(f"{DENSITY} {TAILS}", within, interval, lambda a, b: (a, b),
-                     lambda a, b: a < b),
+    truncnorm=Family(f"{DENSITY} {TAILS}" + " ppf isf" * SINCE_0_12_2, within, interval,
+                     lambda a, b: (a, b), lambda a, b: a < b),
     vonmises=Family(DENSITY, lambda s, kappa: s.real(1), parameters(1, 7),
                     valid=lambda kappa: kappa >= 0),
     wrapcauchy=Family(DENSITY, lambda s, c: 6.28 * s.unit(), lambda s: [s.unit()],

@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 import scipy.special as sp
 
-from differential.call import TABLE, Call, Operand, as_operands, parts, public
+from differential.call import SINCE_0_12_2, TABLE, Call, Operand, as_operands, parts, public
 from numerics.distributions import gamma_upper
 from numerics.special_functions import softplus, solved
 
@@ -72,6 +72,9 @@ quantile_domain = lambda a, y: finite(a) and a > 0 and 0 < y < 1
 subject("special.gammaincinv", quantile_points, quantile_domain)
 subject("special.gammainccinv", quantile_points, quantile_domain,
         solved(gamma_upper, sp.gammainccinv), sp.gammainccinv)
+if SINCE_0_12_2:
+  subject("special.betaincinv", lambda s: (s.parameter(3), *quantile_points(s)),
+          lambda a, b, y: finite(b) and b > 0 and quantile_domain(a, y))
 
 subject("special.gammasgn", reals(1))
 subject("special.gamma", reals(1, 3), exact=mp.gamma, reference=sp.gamma)

@@ -11,7 +11,7 @@ SUBJECTS = array_subjects.SUBJECTS | special_subjects.SUBJECTS | distribution_su
 
 # Stock takes up to half a minute to compile a derivative of these, and a fraction of a second for
 # most of the others.
-SLOW = (r"special\.(beta|betaln|gammaincc?inv|hyp2f1|poch)$"
+SLOW = (r"special\.(beta|betaln|betaincinv|gammaincc?inv|hyp2f1|poch)$"
         r"|stats\.(betabinom|nbinom|truncnorm|beta\.(log)?pdf)")
 
 

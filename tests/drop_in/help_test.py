@@ -14,7 +14,7 @@ import pytest
 import manifest
 import notes
 
-NOTES = notes.load()
+NOTES = notes.load(jax.__version__)
 FORK = pathlib.Path(jax.__file__).parent.parent
 
 
@@ -74,7 +74,8 @@ def test_help_shows_every_note():
 def test_every_wrapped_public_function_has_a_note(sides):
   stock, _ = sides
   public = {(facts.get("__module__"), facts.get("__name__")) for facts in stock.names.values()}
-  assert [edit.name for edit in manifest.load(base=jax.__version__) if edit.kind == "wrap" and edit.target not in NOTES
+  assert [edit.name for edit in manifest.load(base=jax.__version__)
+          if edit.kind == "wrap" and edit.target not in NOTES
           and (edit.target.file.removesuffix(".py").replace("/", "."), edit.target.name) in public
           and inspect.getdoc(find(edit.target))] == []
 

@@ -3,6 +3,7 @@
   python -m drop_in.interpreters NAME    prints the calls that work, as JSON
 """
 
+import importlib.util
 import inspect
 import json
 import sys
@@ -12,7 +13,6 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax._src.pallas.triton import lowering as triton_lowering
 from jax.experimental import pallas as pl
 from jax.experimental import sparse
 from jax.experimental.pallas import fuser
@@ -51,6 +51,8 @@ def mosaic_gpu_lanes(f):
 
 
 def triton(f):
+  from jax._src.pallas.triton import lowering as triton_lowering
+
   def verified(*args, **kwargs):  # Otherwise only a GPU's compiler would look at the module.
     result = lower(*args, **kwargs)
     result.module.operation.verify()
@@ -82,7 +84,9 @@ def sparsify(f):
 
 
 INTERPRETERS = {f.__name__: f for f in (
-    mosaic_tpu, mosaic_gpu, mosaic_gpu_lanes, triton, fuser_pull, fuser_push, sparsify)}
+    mosaic_tpu, mosaic_gpu, mosaic_gpu_lanes, fuser_pull, fuser_push, sparsify)}
+if importlib.util.find_spec("jax.experimental.pallas.triton"):
+  INTERPRETERS["triton"] = triton
 
 
 def _functions():

@@ -29,6 +29,7 @@ def test_tpu_kernel():
     assert interpreters.error("mosaic_tpu", f) is None
 
 
+@pytest.mark.skipif("triton" not in interpreters.INTERPRETERS, reason="this base has no Triton")
 def test_triton_kernel():
   for f in (lambda x: jnp.round(x) + lax.lgamma(x), with_slope(stats.cauchy.logpdf),
             stats.expon.cdf, lambda x: jax.nn.softmax(x, where=x > 0),

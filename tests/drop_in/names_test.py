@@ -52,7 +52,8 @@ def test_no_name_is_lost(sides):
 def test_only_the_listed_names_are_added(sides):
   stock, fork = sides
   assert fork.names.keys() - stock.names.keys() == {
-      f"{module}.{name}" for module, names in ADDITIONS.items() for name in names.split()}
+      f"{module}.{name}" for module, names in ADDITIONS.items() for name in names.split()
+  } - stock.names.keys()  # A later base may have some.
 
 
 def test_signatures_and_kinds_are_stocks(sides):

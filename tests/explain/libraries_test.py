@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from explain.tagged import explain
+from helpers import needs_nnx
 
 
+@needs_nnx
 def test_training_step_that_mutates_its_model():
   nnx, optax = pytest.importorskip("flax.nnx"), pytest.importorskip("optax")
   model = nnx.Linear(4, 3, rngs=nnx.Rngs(0))

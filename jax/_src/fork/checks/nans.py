@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import ad_util, checkify, core, dtypes
+from jax._src.fork.base import releases
 from jax._src.fork.checks import arrays, booleans, division, errors, strict
 from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
@@ -68,6 +69,7 @@ BULK = frozenset({
     linalg.geqrf_p, linalg.hessenberg_p, linalg.householder_product_p, linalg.lu_p, linalg.ormqr_p,
     linalg.qr_p, linalg.schur_p, linalg.svd_p, linalg.symmetric_product_p,
     linalg.triangular_solve_p, linalg.tridiagonal_p, linalg.tridiagonal_solve_p,
+    *releases.later_products(),
 })
 # For real numbers, a NaN anywhere in any operand gives a NaN somewhere in the result.
 # To leave a primitive out costs a test; to list one wrongly hides errors.

@@ -24,6 +24,7 @@ from jax._src import (
   xla_metadata,
 )
 from jax._src.export import shape_poly
+from jax._src.fork.base import releases
 from jax._src.fork.checks import arrays, nan_flow, with_varying
 from jax._src.interpreters import ad
 from jax._src.lax import linalg, parallel
@@ -55,7 +56,7 @@ REASONS = {primitive: reason for reason, primitives in {
         pjit.layout_constraint_p, lax.optimization_barrier_p, refs.pin_p, parallel.preduced_p,
         core.reduced_vary_cast_p, pjit.relayout_p, core.stage_p, lax.lax.tie_p, refs.unpin_p,
         parallel.vary_unreduced_cast_p, refs.with_memory_space_constraint_p,
-        xla_metadata.xla_metadata_value_p],
+        xla_metadata.xla_metadata_value_p, *releases.later_copies()],
     "moves or picks elements between devices": [
         lax.all_gather_p, parallel.all_gather_done_p, parallel.all_gather_invariant_p,
         parallel.all_gather_reduced_p, parallel.all_gather_reduced_start_p,

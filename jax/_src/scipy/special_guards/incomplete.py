@@ -1,10 +1,5 @@
 """Pickles of release 0.12.1+fork.1 name this module."""
 
-from jax._src.fork.numerics.special.incomplete import (
-    betaincinv,
-    log_betainc,
-    log_gammainc,
-    log_gammaincc,
-)
+from jax.scipy.special import betaincinv, log_betainc, log_gammainc, log_gammaincc
 
 __all__ = ["betaincinv", "log_betainc", "log_gammainc", "log_gammaincc"]

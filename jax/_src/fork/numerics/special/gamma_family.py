@@ -208,7 +208,8 @@ def poch_without_overflow(stock: Formula) -> Formula:
     # Where neither gamma function overflows or has a pole, their ratio is the more exact.
     ordinary = ((jnp.maximum(jnp.abs(z), jnp.abs(z + m)) < by_precision(z, 30, 160))
                 & ~_is_pole(z) & ~_is_pole(z + m))
-    return where(ordinary, stock(where(ordinary, z, 1), where(ordinary, m, 1)), _poch_by_logs(z, m))
+    above, below = (special.gamma(where(ordinary, x, 1)) for x in (z + m, z))
+    return where(ordinary, where(m == 0, 1, above / below), _poch_by_logs(z, m))
 
   def slope(i: int) -> Formula:
     return lambda _, z, m: derivative(_poch_by_logs, i)(z, m)

@@ -59,6 +59,10 @@ def betainc_as_cdf(stock: Formula) -> Formula:
   return in_place_of(stock, functools.partial(_beta_tail, CDF))
 
 
+def betaincinv_as_ppf(stock: Formula) -> Formula:
+  return in_place_of(stock, betaincinv)
+
+
 def with_forward_mode_slopes(stock: Formula) -> Formula:
   """Stock's rule is right, but holds a loop that reverse mode cannot differentiate again."""
   return in_place_of(stock, pointwise(stock), strong=True)
