@@ -4,7 +4,7 @@ import doctest
 
 import jax
 import pytest
-from jax.scipy import special, stats
+from jax.scipy import stats
 
 import manifest
 
@@ -28,4 +28,6 @@ def test_examples_of_a_distribution(name, stock):
 
 @pytest.mark.parametrize("name", ["betaincinv", "log_betainc", "log_gammainc", "log_gammaincc"])
 def test_example_of_a_special_function(name):
-  assert run_example(getattr(special, name)) == (0, 1)
+  from jax._src.fork.numerics.special import incomplete  # A later base has a docstring of its own.
+
+  assert run_example(getattr(incomplete, name)) == (0, 1)

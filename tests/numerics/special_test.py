@@ -77,6 +77,13 @@ def test_slope_of_betaln_beside_a_tiny_argument():
   assert_close(jax.jit(jax.grad(special.betaln, 1))(1e-10, 2.5), want, atol=0)
 
 
+def test_betaincinv_has_slopes_in_its_shapes():
+  """For b = 1 it is y ** (1 / a)."""
+  slopes = lambda f: jax.value_and_grad(lambda a: jax.grad(f, 1)(a, .25))(3.)
+  assert_close(slopes(lambda a, y: special.betaincinv(a, 1., y)),
+               slopes(lambda a, y: y ** (1 / a)), rtol=1e-3)
+
+
 def test_gamma_inverses_have_a_curvature_in_reverse_mode():
   start = scipy.special.gammaincinv(3, .75)
   root = lambda a: mp.findroot(lambda x: gamma_lower(a, x) - .75, start)

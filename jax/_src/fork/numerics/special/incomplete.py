@@ -12,7 +12,7 @@ from jax._src.fork.numerics.distributions.beta import BETA
 from jax._src.fork.numerics.distributions.gamma import GAMMA
 from jax._src.fork.numerics.distributions.support.methods import CDF, LOGCDF, LOGSF, PPF, SF, Tail
 from jax._src.fork.numerics.kernels.edges import STEEP, infinite_slopes
-from jax._src.fork.numerics.kernels.pointwise import Formula, pointwise
+from jax._src.fork.numerics.kernels.pointwise import Formula, derivative, pointwise
 from jax._src.fork.numerics.kernels.selection import nan_where, where
 from jax._src.fork.numerics.kernels.wrapping import in_place_of, public
 from jax._src.typing import Array, ArrayLike
@@ -59,8 +59,14 @@ def betainc_as_cdf(stock: Formula) -> Formula:
   return in_place_of(stock, functools.partial(_beta_tail, CDF))
 
 
-def betaincinv_as_ppf(stock: Formula) -> Formula:
-  return in_place_of(stock, betaincinv)
+def with_slopes_in_shapes(stock: Formula) -> Formula:
+  """Stock's betaincinv, and its slopes in y. Any slope that involves a or b is that of ours."""
+  def joined(theirs: Formula, ours: Formula) -> Formula:
+    return pointwise(theirs, lambda _, *args: derivative(ours, 0)(*args),
+                     lambda _, *args: derivative(ours, 1)(*args),
+                     lambda _, *args: joined(derivative(theirs, 2), derivative(ours, 2))(*args))
+
+  return in_place_of(stock, joined(stock, betaincinv))
 
 
 def with_forward_mode_slopes(stock: Formula) -> Formula:
