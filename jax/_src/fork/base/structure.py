@@ -32,6 +32,7 @@ class Shape:
 class Call(Shape):
   """Computes `jaxpr(*inputs(operands))`."""
   inputs: Callable[[Sequence[Any]], Sequence[Any]] = tuple
+  linear_operands: int | None = None  # How many, at the end, its caller declares it linear in.
 
   @property
   def jaxpr(self) -> core.Jaxpr:
@@ -119,7 +120,12 @@ def _linear_solve(params: Params) -> Call:
     return consts + b
 
   return Call((jaxprs.solve,), lambda solve: dict(jaxprs=jaxprs._replace(solve=solve)),
-              fixed_types=True, inputs=inputs)
+              fixed_types=True, inputs=inputs, linear_operands=len(jaxprs.matvec.outvars))
+
+
+def _linear_call(params: Params) -> Call:
+  linear = len(params["callee"].invars) - params["num_callee_consts"] - params["num_res"]
+  return call("callee", fixed_types=True, linear_operands=linear)(params)
 
 
 def _mapped(params: Params) -> Mapped:
@@ -158,7 +164,7 @@ ROWS: dict[str, Row] = {
     "custom_partitioning": call("call", fixed_types=True),
     "custom_vjp_call": call("call_jaxpr", fixed_types=True),
     "custom_vmap_call": call("call", fixed_types=True),
-    "linear_call": call("callee", fixed_types=True),
+    "linear_call": _linear_call,
     "remat_opt": call("fwd_jaxpr", fixed_types=True),
 
     "cond": _cond,

@@ -18,7 +18,6 @@ from jax._src import (
   custom_derivatives,
   debugging,
   dispatch,
-  hijax,
   lax,
   pjit,
   xla_metadata,
@@ -26,7 +25,6 @@ from jax._src import (
 from jax._src.export import shape_poly
 from jax._src.fork.base import releases
 from jax._src.fork.checks import arrays, nan_flow, with_varying
-from jax._src.interpreters import ad
 from jax._src.lax import linalg, parallel
 from jax._src.lax.control_flow import conditionals
 from jax._src.random import core as random
@@ -90,9 +88,7 @@ REASONS = {primitive: reason for reason, primitives in {
     "has no result": [
         lax.lax.dce_sink_p, debugging.debug_callback_p, debugging.debug_print_p,
         debugging.inspect_sharding_p, shape_poly.shape_assertion_p],
-    "never runs": [
-        hijax.call_hi_primitive_linearized_p, custom_derivatives.custom_jvp_call_jaxpr_p,
-        ad.custom_lin_p, custom_derivatives.unreachable_p],
+    "never runs": [custom_derivatives.custom_jvp_call_jaxpr_p, custom_derivatives.unreachable_p],
 }.items() for primitive in primitives}
 
 
