@@ -26,7 +26,7 @@ STOCK := .work/stock-$(BASE)
 ENV := $(VENV)/ready-$(BACKEND)
 COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
-.PHONY: help wheel install demo test test-install test-sweep test-numerics test-upstream test-ecosystem \
+.PHONY: help wheel install demo test test-edits test-install test-sweep test-numerics test-upstream test-ecosystem \
   test-differential test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
 .DELETE_ON_ERROR:
 # Without bytecode, each of the many processes that import JAX would compile it anew.
@@ -69,11 +69,14 @@ test: install  ## test the wheel, and check that each edit's test fails on stock
 	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) \
 	  $(if $(AREA),tests/$(AREA) tests/edits_test.py -k $(AREA)) $(ARGS)
 
+test-edits: install  ## run only each edit's own test
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) --only-edits
+
 test-install: install  ## install with pip and uv, by every route
 	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) -m install tests/assembly
 
 test-sweep: install  ## run many more random programs: [COUNT=500]
-	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/varying/random_programs_test.py
+	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/varying/random_programs_test.py tests/autodiff/random_programs_test.py
 
 test-numerics: install  ## cross every function of the numerics table with every check
 	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics $(ARGS)
@@ -106,7 +109,7 @@ test-distributed: install  ## run the shard_map and checkify fixes across two pr
 test-gpu: install  ## run the fixes' tests on a GPU, and refuse if there is none
 	@$(BIN)/python -c 'import sys, jax; sys.exit(jax.default_backend() != "gpu")' || { \
 	  echo "error: JAX finds no GPU with the $(BACKEND) pins. Check nvidia-smi and JAX_PLATFORMS, or name the pins: make test-gpu BACKEND=cuda13" >&2; exit 1; }
-	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,callbacks checks explain numerics varying strong_zeros together) $(ARGS)
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,autodiff callbacks checks explain numerics varying strong_zeros together) $(ARGS)
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done

@@ -11,6 +11,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
 
+import manifest
+
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_default_matmul_precision", "highest")
 
@@ -18,6 +20,16 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30,
     suppress_health_check=[hypothesis.HealthCheck.too_slow])
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+  parser.addoption("--only-edits", action="store_true", help="run the tests that edits name")
+
+
+def pytest_collection_modifyitems(config, items):
+  if config.getoption("--only-edits"):
+    named = {edit.test for edit in manifest.load(base=jax.__version__)}
+    items[:] = [item for item in items if named & {item.nodeid, item.nodeid.partition("[")[0]}]
 
 
 @pytest.fixture(scope="session")

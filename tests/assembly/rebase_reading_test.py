@@ -70,7 +70,8 @@ def files(stock):
 
 
 def test_the_flags_in_the_text_are_those_that_jax_has(files):
-  assert set(jax.config.values) - interface.flags(files) == {"jax_strong_zeros"}
+  assert set(jax.config.values) - interface.flags(files) == {
+      "jax_strong_zeros", "jax_while_loop_grad_bytes"}
 
 
 @pytest.mark.parametrize("module", [jax.lax, jax.numpy, jax.random, jax.tree_util])

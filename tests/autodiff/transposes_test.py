@@ -15,7 +15,8 @@ def scaled(r, x):
 
 
 def test_linear_call_is_differentiated_in_its_residuals():
-  second = lambda f: jax.hessian(lambda r, x: (f(r, x) ** 2).sum(), (0, 1))(data(2), data(2, seed=1))
+  point = data(2), data(2, seed=1)
+  second = lambda f: jax.hessian(lambda r, x: (f(r, x) ** 2).sum(), (0, 1))(*point)
   assert_close(second(scaled), second(lambda r, x: jnp.sin(r) * x[::-1]))
 
 

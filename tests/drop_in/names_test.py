@@ -29,8 +29,10 @@ METHODS = {
     "wrapcauchy": "cdf isf logcdf logsf ppf sf",
 }
 ADDITIONS = {
-    "jax": "strong_zeros",
-    "jax.config": "jax_strong_zeros",
+    "jax": "strong_zeros while_loop_grad_bytes",
+    "jax.config": "jax_strong_zeros jax_while_loop_grad_bytes",
+    "jax.custom_derivatives.custom_vjp": "defjvp",
+    "jax.custom_vjp": "defjvp",
     "jax.debug": "explain_nan",
     "jax.experimental.checkify": "cast_checks inf_checks overflow_checks strict_checks",
     "jax.scipy.special": "betaincinv log_betainc log_gammainc log_gammaincc",

@@ -6,6 +6,7 @@
   checks        checkify
   strong_zeros  derivatives in which zero wins
   explain       explain_nan
+  autodiff      reverse mode through while_loop, forward mode through custom_vjp
   numerics      jax.scipy, jax.nn and elementwise functions
   linalg        derivatives in linear algebra
   rules         rules of other primitives

@@ -55,7 +55,7 @@ def borrowing(active: Array, x: Any, axes: Sequence[int | None]) -> Any:
   if not own or not active.size or dtypes.issubdtype(x.dtype, dtypes.extended):
     return x
 
-  def aligned(mask: Array) -> Array:
+  def aligned(mask: Any) -> Array:
     mask = mask.any([i for i, axis in enumerate(axes) if axis is None])
     return lax.expand_dims(mask.transpose(np.argsort(own)),
                            [axis for axis in range(x.ndim) if axis not in own])

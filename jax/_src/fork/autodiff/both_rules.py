@@ -140,9 +140,9 @@ class _Floats:
   """Converts between a pytree and those of its leaves that have a derivative."""
 
   def __init__(self, like: Any):
-    leaves, self._tree = tree_util.tree_flatten(like)
-    self._types = [x.aval if isinstance(x, ad_util.SymbolicZero) else core.typeof(x)
-                   for x in leaves]
+    self._tree: Any = tree_util.tree_structure(like)
+    self._types: list[Any] = [x.aval if isinstance(x, ad_util.SymbolicZero) else core.typeof(x)
+                              for x in tree_util.tree_leaves(like)]
     self._is_float = [dtypes.issubdtype(aval.dtype, np.inexact) for aval in self._types]
 
   def fill(self, floats: Sequence[Any]) -> Any:
@@ -156,7 +156,7 @@ class _Floats:
     leaves, structure = tree_util.tree_flatten(tree)
     if not check:  # It may hold None.
       leaves = self._tree.flatten_up_to(tree)
-    elif structure != self._tree:
+    elif self._tree != structure:
       raise TypeError(f"{name} must have the structure {self._tree}, but has {structure}.")
     found = []
     for x, aval, is_float in zip(leaves, self._types, self._is_float):

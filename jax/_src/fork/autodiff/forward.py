@@ -52,9 +52,10 @@ def _own_lines() -> Iterator[None]:
     state.context = outer
 
 
-def _push_forward(primitive: core.Primitive, rule: str, residuals: Sequence[Any],
-                  tangents: Sequence[Any], params: dict[str, Any]) -> list[Any]:
-  outputs, _ = primitive.abstract_eval(*map(core.typeof, [*residuals, *tangents]), **params)
+def _push_forward(primitive: core.Primitive, rule: str, num_residuals: int, args: Sequence[Any],
+                  params: dict[str, Any]) -> list[Any]:
+  residuals, tangents = util.split_list(args, [num_residuals])
+  outputs, _ = primitive.abstract_eval(*map(core.typeof, args), **params)
   has_tangent = [getattr(aval, "dtype", None) != dtypes.float0 for aval in outputs]
   others, types = util.partition_list(has_tangent, [aval.to_ct_aval() for aval in outputs])
 
@@ -89,8 +90,8 @@ def _push_forward(primitive: core.Primitive, rule: str, residuals: Sequence[Any]
 
 
 def _custom_lin(*args: Any, **params: Any) -> list[Any]:
-  return _push_forward(ad.custom_lin_p, params["bwd"].debug_info.func_src_info,
-                       *util.split_list(args, [params["num_res"]]), params)
+  return _push_forward(ad.custom_lin_p, params["bwd"].debug_info.func_src_info, params["num_res"],
+                       args, params)
 
 
 def _hijax_linearized(*args: Any, **params: Any) -> list[Any]:
@@ -98,7 +99,7 @@ def _hijax_linearized(*args: Any, **params: Any) -> list[Any]:
   prim = params["_prim"]
   name = prim.traced.fun_name if isinstance(prim, hijax.CustomVJPTraced) else type(prim).__name__
   return _push_forward(hijax.call_hi_primitive_linearized_p, f"the backward rule of {name}",
-                       *util.split_list(args, [params["residuals_tree"].num_leaves]), params)
+                       params["residuals_tree"].num_leaves, args, params)
 
 
 def _traced(compute: Callable[..., Any], args: Sequence[Any], params: dict[str, Any]) -> core.Jaxpr:

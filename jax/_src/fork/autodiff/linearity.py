@@ -105,7 +105,7 @@ def _results(eqn: core.JaxprEqn, operands: list[Value]) -> list[Value]:
 
 def _declared(eqn: core.JaxprEqn, fixed: list[Value], linear: list[Value]) -> list[Value]:
   """A primitive whose caller vouches that it is linear in its last operands."""
-  value = functools.reduce(functools.partial(_join, eqn), linear, Kind.ZERO)
+  value = functools.reduce(functools.partial(_join, eqn), [Kind.ZERO, *linear])
   return [_fault(eqn, _NOT_LINEAR, fixed) if any(map(_varies, fixed)) else value] * len(eqn.outvars)
 
 
@@ -127,8 +127,9 @@ def _operation(eqn: core.JaxprEqn, operands: list[Value]) -> list[Value]:
   if not any(map(_varies, operands)):
     if transposes and len(operands) == 1:  # Such as the cast of an integer 0.
       return operands * len(eqn.outvars)
-    zeros = [Kind.LINEAR if x is Kind.ZERO and _has_dtype(var.aval, np.inexact) else Kind.CONSTANT
-             for x, var in zip(operands, eqn.invars)]
+    zeros: list[Value] = [
+        Kind.LINEAR if x is Kind.ZERO and _has_dtype(var.aval, np.inexact) else Kind.CONSTANT
+        for x, var in zip(operands, eqn.invars)]
     results = _operation(eqn, zeros) if Kind.LINEAR in zeros else [Kind.CONSTANT] * len(eqn.outvars)
     return [Kind.ZERO if x is Kind.LINEAR else Kind.CONSTANT for x in results]
 

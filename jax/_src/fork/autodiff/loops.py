@@ -41,7 +41,8 @@ def _linearize(is_vjp: bool, nonzeros: Sequence[bool], *args: Any, **params: Any
     inputs = tuple(batches.borrowing(count > 0, x, its) for x, its in zip(inputs, axes))
 
   def linearized(residuals: Any, _: Any, *tangents: Any) -> list[Any]:
-    out = _repeat_jvp(loop, counted[0], *residuals, tangents[loop.counts[0]:])
+    count, inputs = residuals
+    out = _repeat_jvp(loop, counted[0], count, inputs, tangents[loop.counts[0]:])
     return [t if nonzero else ad.Zero(aval.to_tangent_aval())
             for t, nonzero, aval in zip(out, nonzeros_out, loop.body.out_avals)]
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jax._src import ad_util, core, lax, util
@@ -159,7 +159,7 @@ def _reverse(body: _Body, limit: int, elements: core.DimSize, count: Array, cons
 
   stored_types = util.partition_list(stored, known.out_avals[size:])[1]
 
-  def retagged(kept: Values, mode: str) -> Values:
+  def retagged(kept: Values, mode: Literal["hide", "restore"]) -> Values:
     """Each device reads the store at its own step, which must not change a residual's type."""
     return [with_varying.retag(x, vma.of(count) - vma.of_type(aval), mode)
             for x, aval in zip(kept, stored_types)]
