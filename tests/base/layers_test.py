@@ -64,6 +64,12 @@ def test_features_meet_only_in_adapters():
           and not module.endswith(f".with_{area(other)}")] == []
 
 
+def test_only_one_module_asks_which_base_it_runs_on():
+  asking = {module for module, tree in TREES.items() for node in ast.walk(tree)
+            if re.search("^__version_|^_SINCE|extension_version", getattr(node, "attr", ""))}
+  assert asking == {"base.releases", "version"}
+
+
 def compared_strings(tree):
   """The strings that are compared with something, or are the keys or members of a table."""
   for node in ast.walk(tree):
