@@ -38,6 +38,9 @@ def summed(f):
 
 BATCHED = jax.vmap(looped, (0, 0, None, 0))
 ORDERS = {"grad of vmap": summed(BATCHED), "grad of jit of vmap": summed(jax.jit(BATCHED)),
+          "grad of checkpoint of vmap": summed(jax.checkpoint(BATCHED)),
+          "grad of a loop of vmap": summed(lambda x, *rest: lax.fori_loop(
+              0, jnp.int32(1), lambda i, y: BATCHED(y, *rest), x)),
           "vmap of grad": jax.vmap(jax.grad(looped, (0, 1, 2)), (0, 0, None, 0))}
 
 
@@ -84,3 +87,27 @@ def test_second_order_of_an_idle_element():
   f = lambda x: lax.while_loop(lambda y: y > 2, jnp.sqrt, x)
   got = jax.jit(jax.vmap(jax.grad(jax.grad(f))))(np.float32([0, -1, 16]))
   assert_close(got, np.float32([0, 0, -3 / 16 * 16 ** -1.75]))
+
+
+@pytest.mark.parametrize("order", [
+    lambda f: jax.grad(lambda x: jax.vmap(f, axis_name="i")(x).sum()),
+    lambda f: jax.grad(jax.checkpoint(lambda x: jax.vmap(f, axis_name="i")(x).sum())),
+    lambda f: jax.vmap(jax.grad(f), axis_name="i")])
+def test_active_elements_read_idle_ones_through_a_collective(order):
+  def padded(test, body, y):
+    return lax.scan(lambda y, _: (jnp.where(test(y), body(y), y), None), y, length=8)[0]
+
+  def slope(loop):
+    f = lambda x: loop(lambda y: y < 20, lambda y: y + lax.psum(y * x, "i") / 300, x)
+    return jax.jit(order(f))(np.float32([2, 11, 30]))
+
+  assert_close(slope(lax.while_loop), slope(padded), rtol=1e-4)
+
+
+@pytest.mark.parametrize("order", [
+    lambda f: jax.grad(lambda x: jax.vmap(f, axis_name="i")(x).sum()),
+    lambda f: jax.vmap(jax.grad(f), axis_name="i")])
+def test_a_test_that_can_restart_an_element_is_refused(order):
+  f = lambda x: lax.while_loop(lambda y: y < lax.pmean(y, "i") - 1, lambda y: 1.1 * y, x)
+  with pytest.raises(ValueError, match="may start again"):
+    jax.eval_shape(order(f), A)

@@ -92,6 +92,8 @@ NOT_LINEAR = {
     "round": (lambda x, g: g.astype(int).astype(float), "`convert_element_type`"),
     "fill": (lambda x, g: jnp.where(x > 1.5, g, 1), "`select_n`"),
     "pad": (lambda x, g: jnp.pad(g[1:], (0, 1), constant_values=2), "`pad`"),
+    "partly scaled": (lambda x, g: x.at[:2].multiply(g[:2]), "`scatter-mul`"),
+    "filled": (lambda x, g: g.at[np.array([0, 1, 9])].get(mode="fill", fill_value=5), "`gather`"),
     "branch": (lambda x, g: lax.cond(x[0] > 0, lambda: g, lambda: x), "`cond`"),
     "start": (lambda x, g: lax.fori_loop(0, 2, lambda i, u: u + g, x), "`add`|`scan`"),
     "converge": (lambda x, g: lax.while_loop(lambda u: u.sum() > 1, lambda u: u / 2, g),
@@ -123,6 +125,16 @@ def test_a_shared_parameter_in_shard_map():
   f.defvjp(lambda x, w: (x * w, (x, w)), lambda saved, g: (g * saved[1], g * saved[0]))
   mapped = jax.shard_map(f, mesh=mesh(i=2), in_specs=(P("i"), P()), out_specs=P("i"))
   assert_close(jax.jit(jax.jacfwd(mapped, 1))(data(2), data(1)), data(2)[:, None])
+
+
+def test_a_collective_in_the_rule():
+  f, x = with_rule(lambda _, g: lax.psum(g, "i"), lambda x: lax.psum(x, "i")), data(3)
+  assert_close(jax.vmap(lambda x: jax.jvp(f, (x,), (x,))[1], axis_name="i")(x), np.full(3, x.sum()))
+
+
+def test_reverse_mode_never_passes_over_a_backward_rule():
+  with pytest.raises(NotImplementedError, match="custom_vjp_call"):
+    jax.linear_transpose(with_rule(lambda _, g: -g, lambda x: x), 1.)(1.)
 
 
 def test_a_nan_of_the_rule_is_checked():

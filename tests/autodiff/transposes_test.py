@@ -45,6 +45,14 @@ def test_sequential_vmap_with_an_integer_to_second_order(place):
   assert_close(second(jax.custom_batching.sequential_vmap(plain)), second(plain), rtol=1e-4)
 
 
+def test_custom_vmap_that_is_not_differentiated_keeps_its_rule_in_a_scan():
+  f = jax.custom_batching.custom_vmap(lambda a, b: (a, b))
+  f.def_vmap(lambda size, batched, a, b: ((7 * a, b), tuple(batched)))
+  loss = lambda x, a: lax.scan(lambda c, b: (c * sum(f(a, b)), None), x, data(2))[0]
+  assert_close(jax.vmap(jax.value_and_grad(loss))(data(3), data(3))[0],
+               jax.vmap(loss)(data(3), data(3)))
+
+
 @pytest.mark.parametrize("indices", [[3, 1], [1, 1], [9, 0]], ids=str)
 def test_indexed_set(indices):
   f = lambda x, v: x.at[jnp.array(indices)].set(v)

@@ -9,6 +9,9 @@ that of an element which does.
 
 A loop that was batched before it was differentiated has a predicate with *batch axes*, which are
 the leading axes of each carry too.
+
+If the body has a collective over the batch, the active elements read the idle ones. Those then
+keep their last state, as in the primal pass, and receive cotangents.
 """
 
 from __future__ import annotations
@@ -20,11 +23,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import core, custom_batching, custom_derivatives, dtypes, lax
+from jax._src import core, custom_batching, custom_derivatives, dtypes, lax, mesh
 from jax._src import numpy as jnp
+from jax._src.fork.autodiff import batch_history, replay
+from jax._src.fork.base import vma
 from jax._src.interpreters import batching
 from jax._src.lax import eval_jaxpr
 from jax._src.typing import Array
+
+RESTARTS = ("under vmap if its test has a collective and yet differs between elements, since one "
+            "that has stopped may start again. Reduce the test over the batch, with lax.pmax.")
 
 
 def where(mask: Array, xs: Sequence[Any], ys: Sequence[Any]) -> list[Any]:
@@ -44,6 +52,27 @@ def longest(count: Array) -> Array:
 @longest.def_vmap
 def _(size: int, batched: Sequence[bool], counts: Array) -> tuple[Array, bool]:
   return longest(counts.max(initial=0)), False
+
+
+def are_coupled(jaxpr: core.Jaxpr) -> bool:
+  """Whether it has, or had, a collective over the axis of a `vmap`."""
+  names = vma.named_in(jaxpr.effects) - set(mesh.get_abstract_mesh().manual_axes)
+  return bool(names) or batch_history.had_collectives(jaxpr)
+
+
+def checked_count(test: core.Jaxpr, count: Array) -> Array:
+  """`count`, which no `vmap` may batch if the others can make a finished element go on."""
+  return _shared(count) if are_coupled(test) else count
+
+
+@custom_batching.custom_vmap
+def _shared(count: Array) -> Array:
+  return count
+
+
+@_shared.def_vmap
+def _(size: int, batched: Sequence[bool], count: Array) -> Any:
+  raise ValueError(f"{replay.REFUSAL} {RESTARTS}")
 
 
 def borrowing(active: Array, x: Any, axes: Sequence[int | None]) -> Any:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax._src import ad_util, api, core, custom_batching, tree_util, util
+from jax._src.fork.autodiff import replay
 from jax._src.fork.base import jaxprs
 from jax._src.interpreters import ad, batching
 from jax._src.interpreters import partial_eval as pe
@@ -21,19 +22,28 @@ from jax._src.interpreters import partial_eval as pe
 _primitive = custom_batching.custom_vmap_p
 
 
-def _unknown_outputs(call: core.Jaxpr, unknown: Sequence[bool]) -> list[bool]:
-  if call.effects:  # It cannot run twice.
-    return [True] * len(call.outvars)
-  return list(pe.partial_eval_jaxpr_nounits(call, unknown, False)[2])
+def _copies(params: dict[str, Any]) -> int:
+  """How often the user's arguments occur. Each JVP doubles them."""
+  tree, copies = params["in_tree"], 1
+  while (halves := tree.children())[0] == halves[1]:
+    tree, copies = halves[0], 2 * copies
+  return copies
+
+
+def _unknown_outputs(params: dict[str, Any], unknown: Sequence[bool]) -> list[bool]:
+  """Only a JVP is parted, between primals and tangents. All else is stock's: all or nothing."""
+  call = params["call"]
+  if (any(unknown) and _copies(params) > 1 and not any(unknown[:len(unknown) // 2])
+      and not replay.lasting_effects(call)):
+    return list(pe.partial_eval_jaxpr_nounits(call, unknown, False)[2])
+  return [any(unknown)] * len(call.outvars)
 
 
 def _batched_call(params: dict[str, Any], size: int, batched: Sequence[bool],
                   args: Sequence[Any]) -> list[Any]:
   """Applies the rule. Stock's JVP of it needs a primal and its tangents to be batched alike."""
-  tree = params["in_tree"]
-  while (halves := tree.children())[0] == halves[1]:  # Each JVP has doubled the arguments.
-    tree = halves[0]
-  alike = [any(batched[i % tree.num_leaves::tree.num_leaves]) for i in range(len(args))]
+  period = len(args) // _copies(params)
+  alike = [any(batched[i % period::period]) for i in range(len(args))]
   args = [_stacked(x, size) if now and not was else x for x, was, now in zip(args, batched, alike)]
   return api.vmap(functools.partial(_primitive.bind, **params),
                   tuple(0 if x else None for x in alike), axis_size=size)(*args)
@@ -59,21 +69,24 @@ def _with_rule(plain: Callable[..., Any], batched_form: Callable[..., Any], *arg
 def _known_results(params: dict[str, Any], unknown: Sequence[bool], *known: Any) -> list[Any]:
   call = params["call"]
   types = util.partition_list(unknown, call.in_avals)[1]
-  wanted = lambda results: util.partition_list(_unknown_outputs(call, unknown), results)[0]
+  wanted = lambda results: util.partition_list(_unknown_outputs(params, unknown), results)[0]
   filled = lambda known: util.merge_lists(unknown, known, list(map(ad_util.zeros_like_aval, types)))
 
   def batched_form(size: int, batched: Any, known: Sequence[Any]) -> list[Any]:
     flags = util.merge_lists(unknown, batched[0], [False] * len(types))
     return wanted(_batched_call(params, size, flags, filled(known)))
 
-  return _with_rule(lambda known: wanted(core.jaxpr_as_fun(call)(*filled(known))), batched_form,
-                    list(known))
+  def plain(known: Sequence[Any]) -> list[Any]:
+    primal, _, outputs, _ = pe.partial_eval_jaxpr_nounits(call, unknown, False)
+    return core.jaxpr_as_fun(primal)(*known)[:list(outputs).count(False)]
+
+  return _with_rule(plain, batched_form, list(known))
 
 
 def _partial_eval(trace: pe.JaxprTrace, *tracers: Any, **params: Any) -> list[Any]:
   unknown = [not t.pval.is_known() for t in tracers]
   staged = trace.default_process_primitive(_primitive, tracers, params)
-  if not any(unknown) or all(outputs := _unknown_outputs(params["call"], unknown)):
+  if not any(unknown) or all(outputs := _unknown_outputs(params, unknown)):
     return staged
   known = [t.pval.get_known() for t in util.partition_list(unknown, tracers)[0]]
   return util.merge_lists(outputs, _known_results(params, unknown, *known),
@@ -82,8 +95,11 @@ def _partial_eval(trace: pe.JaxprTrace, *tracers: Any, **params: Any) -> list[An
 
 def _partial_eval_for_remat(saveable: Any, unknown: Sequence[bool], instantiated: Sequence[bool],
                             eqn: core.JaxprEqn) -> Any:
-  outputs = _unknown_outputs(eqn.params["call"], unknown) if any(unknown) else (
-      [False] * len(eqn.outvars))
+  outputs = _unknown_outputs(eqn.params, unknown)
+  if not any(unknown):
+    policy = pe.ensure_enum(saveable(eqn.primitive, *[x.aval for x in eqn.invars], **eqn.params))
+    if policy is not pe.Recompute or not all(isinstance(e, replay.HARMLESS) for e in eqn.effects):
+      return eqn, None, outputs, outputs, []
   needed = [x for x, has in zip(eqn.invars, instantiated) if isinstance(x, core.Var) and not has]
   known = None if any(unknown) else eqn
   if any(unknown) and not all(outputs):
@@ -97,7 +113,7 @@ def _partial_eval_for_remat(saveable: Any, unknown: Sequence[bool], instantiated
 
 
 def _transpose(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
-  call = params["call"]
+  call = replay.silenced(params["call"])
   linear = [ad.is_undefined_primal(x) for x in args]
   has_cotangent = [type(ct) is not ad.Zero for ct in cotangents]
   known, unknown = util.partition_list(linear, args)

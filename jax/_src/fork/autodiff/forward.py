@@ -85,7 +85,8 @@ def _push_forward(primitive: core.Primitive, rule: str, num_residuals: int, args
     raise _refusal(rule, ", at ".join(filter(None, fault)))
 
   linear = functools.partial(core.jaxpr_as_fun(jaxpr), *residuals)
-  results = api.linear_transpose(linear, *map(ad_util.zeros_like_aval, types))(list(tangents))
+  with both_rules.transposing(True):
+    results = api.linear_transpose(linear, *map(ad_util.zeros_like_aval, types))(list(tangents))
   return util.merge_lists(has_tangent, list(map(ad_util.zeros_like_aval, others)), results)
 
 
@@ -133,6 +134,14 @@ def _unless_unbatched(primitive: core.Primitive, compute: Callable[..., Any], ax
   return out, [None] * len(out)
 
 
+def _transpose_call(cotangents: Sequence[Any], *args: Any, call_jaxpr: core.Jaxpr, **_: Any) -> Any:
+  """For a backward rule that itself applies a custom_vjp function to its cotangent."""
+  if not both_rules.transposing.value:  # Reverse mode would pass over the function's own rule.
+    raise NotImplementedError("Transpose rule (for reverse-mode differentiation) for "
+                              "'custom_vjp_call' not implemented")
+  return ad.backward_pass3(call_jaxpr, False, call_jaxpr.consts, args, cotangents)
+
+
 for _primitive, _compute in [(ad.custom_lin_p, _custom_lin),
                              (hijax.call_hi_primitive_linearized_p, _hijax_linearized)]:
   ad.primitive_jvps[_primitive] = functools.partial(_jvp, _compute)
@@ -141,6 +150,4 @@ for _primitive, _compute in [(ad.custom_lin_p, _custom_lin),
 ad.custom_lin_p.def_impl(_custom_lin)
 mlir.register_lowering(ad.custom_lin_p, mlir.lower_fun(_custom_lin), cacheable=False)
 hijax.call_hi_primitive_linearized_p.to_lojax = _hijax_linearized  # type: ignore[method-assign]
-# A backward rule may itself apply a custom_vjp function to its cotangent.
-ad.fancy_transposes[custom_derivatives.custom_vjp_call_p] = (
-    ad.fancy_transposes[custom_derivatives.custom_jvp_call_p])
+ad.fancy_transposes[custom_derivatives.custom_vjp_call_p] = _transpose_call

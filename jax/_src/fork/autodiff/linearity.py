@@ -139,11 +139,21 @@ def _operation(eqn: core.JaxprEqn, operands: list[Value]) -> list[Value]:
   linear = [x is Kind.LINEAR for x in operands]
   if not all(effect is _Effect.ADDS for effect in _effects(eqn, linear, linear)):
     return failure
+  if _hides_an_offset(eqn, operands):
+    return [_fault(eqn, _OFFSET)]
   for i, (x, var) in enumerate(zip(operands, eqn.invars)):
     if x is Kind.CONSTANT and _has_dtype(var.aval, np.inexact) and _Effect.ADDS in _effects(
         eqn, [j == i for j in range(len(operands))], linear):
       return [_fault(eqn, _OFFSET)] * len(eqn.outvars)
   return [Kind.LINEAR] * len(eqn.outvars)
+
+
+def _hides_an_offset(eqn: core.JaxprEqn, operands: list[Value]) -> bool:
+  """A scatter passes on the elements that it does not scale, and a gather fills in a parameter."""
+  if eqn.primitive is lax.scatter_mul_p:
+    return operands[0] is Kind.CONSTANT
+  fills = eqn.primitive is lax.gather_p and eqn.params["mode"] is lax.GatherScatterMode.FILL_OR_DROP
+  return fills and abs(eqn.params["fill_value"] or 0) > 0  # The default, NaN, marks a bad index.
 
 
 class _Effect(enum.Enum):

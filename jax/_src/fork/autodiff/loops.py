@@ -22,8 +22,6 @@ from jax._src.fork.base import hooks, jaxprs, structure, vma
 from jax._src.interpreters import ad
 from jax._src.lax.control_flow import loops
 
-_REFUSAL = "Reverse-mode differentiation does not work for lax.while_loop"
-
 
 def _linearize(is_vjp: bool, nonzeros: Sequence[bool], *args: Any, **params: Any) -> Any:
   loop = structure.of_while(params)
@@ -36,17 +34,13 @@ def _linearize(is_vjp: bool, nonzeros: Sequence[bool], *args: Any, **params: Any
   (*outs, count), (*nonzeros_out, _), *_ = ad.fallback_linearize_rule(
       loops.while_p, is_vjp, [*nonzeros, False], *args, zero, **params | loop.with_jaxprs(*counted))
 
-  inputs = args[loop.counts[0]:]
-  if predicate.shape and (axes := batch_history.batch_axes(loop)):
-    inputs = tuple(batches.borrowing(count > 0, x, its) for x, its in zip(inputs, axes))
-
   def linearized(residuals: Any, _: Any, *tangents: Any) -> list[Any]:
     count, inputs = residuals
     out = _repeat_jvp(loop, counted[0], count, inputs, tangents[loop.counts[0]:])
     return [t if nonzero else ad.Zero(aval.to_tangent_aval())
             for t, nonzero, aval in zip(out, nonzeros_out, loop.body.out_avals)]
 
-  return outs, nonzeros_out, (count, inputs), None, linearized
+  return outs, nonzeros_out, (count, args[loop.counts[0]:]), None, linearized
 
 
 def _with_counter(loop: structure.Loop, counter: core.AbstractValue) -> list[core.Jaxpr]:
@@ -71,11 +65,14 @@ def _repeat_jvp(loop: structure.Loop, body: core.Jaxpr, count: Any, inputs: Sequ
   test = jaxprs.trace_like(loop.test, lambda count, *carry: [carry[-1] < count],
                            [core.typeof(count), *body.out_avals])
   test = test.replace(debug_info=test.debug_info._replace(traced_for=walk_back.COUNTED))
+  body = replay.silenced(body)
+  batch_history.inherit(loop.body, body)
+  count = batches.checked_count(loop.test, count)
   zero = jnp.zeros_like(count)
   no_tangent = ad_util.p2tz(count)
   return ad.primitive_jvps[loops.while_p](
       [count, *inputs, zero], [no_tangent, *tangents, no_tangent], cond_jaxpr=test, cond_nconsts=1,
-      body_jaxpr=replay.silenced(body), body_nconsts=loop.counts[1])[1]
+      body_jaxpr=body, body_nconsts=loop.counts[1])[1]
 
 
 def _transpose(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
@@ -84,7 +81,7 @@ def _transpose(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any
     return [None] * len(args)
   loop = structure.of_while(params)
   if refusal := _refusal(loop):
-    raise ValueError(f"{_REFUSAL} {refusal}")
+    raise ValueError(f"{replay.REFUSAL} {refusal}")
   return walk_back.transpose(loop, args, cotangents)
 
 
@@ -97,6 +94,8 @@ def _refusal(loop: structure.Loop) -> str | None:
             "or jax.pure_callback in place of io_callback, or use lax.scan.")
   if not all(isinstance(aval, core.ShapedArray) for aval in loop.body.in_avals):
     return f"if it takes anything but arrays, as {where} does. Use lax.scan."
+  if loop.test and loop.test.out_avals[0].shape and batch_history.had_collectives(loop.test):
+    return batches.RESTARTS
   if all(map(_is_iteration_of_jax, loop.jaxprs)):
     return (f"inside {where}. That is one of JAX's own iterations, and the derivative of its steps "
             "need not be that of its answer. Differentiate the equation that it solves, with "

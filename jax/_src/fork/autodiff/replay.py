@@ -8,15 +8,17 @@ from jax._src import core, debugging, effects, util
 from jax._src.fork.base import jaxprs, structure
 from jax._src.state import discharge
 
+REFUSAL = "Reverse-mode differentiation does not work for lax.while_loop"
+
 # These only report. What they have said once need not be said again.
 _REPORTS = (debugging.DebugEffect, debugging.OrderedDebugEffect, effects.ErrorEffect)
-_HARMLESS = (core.NamedAxisEffect, core.InternalMutableArrayEffect)
+HARMLESS = (core.NamedAxisEffect, core.InternalMutableArrayEffect)
 
 
 def lasting_effects(*bodies: core.Jaxpr) -> list[effects.Effect]:
   """The effects that can be neither repeated nor left out."""
   return [effect for body in bodies for effect in body.effects
-          if not isinstance(effect, _REPORTS + _HARMLESS)]
+          if not isinstance(effect, _REPORTS + HARMLESS)]
 
 
 def without_refs(jaxpr: core.Jaxpr) -> core.Jaxpr:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from jax._src import ad_util, core, lax, util
 from jax._src import numpy as jnp
-from jax._src.fork.autodiff import batches, budget, checkpoints, replay, with_varying
+from jax._src.fork.autodiff import batch_history, batches, budget, checkpoints, replay, with_varying
 from jax._src.fork.autodiff.checkpoints import Values
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.interpreters import ad
@@ -59,7 +59,11 @@ def transpose(loop: structure.Loop, args: Sequence[Any], cotangents: Sequence[An
       [vma.vary(x, axes) for x in util.partition_list(linear, xs)[0]] for linear, xs in
       [(_are_linear(test_consts), test_consts), (_are_linear(consts), consts),
        (body.is_linear, carry)])
-  count = _count(body, test, known_tests, known_consts, state)
+  count = batches.checked_count(loop.test, _count(body, test, known_tests, known_consts, state))
+  coupled = batches.are_coupled(loop.body)
+  if not coupled:
+    axes_of = util.partition_list(_are_linear(consts), batch_history.constant_axes(loop))[0]
+    known_consts = [batches.borrowing(count > 0, x, its) for x, its in zip(known_consts, axes_of)]
   given = [vma.vary(ad.instantiate_zeros(ct), axes)
            for ct in util.partition_list(body.is_linear, cotangents)[1]]
   primals = [count, *known_consts, *state]
@@ -68,7 +72,7 @@ def transpose(loop: structure.Loop, args: Sequence[Any], cotangents: Sequence[An
 
   def trace(elements: core.DimSize) -> core.Jaxpr:
     def run(count: Array, *values: Any) -> Values:
-      return _reverse(body, limit, elements, count,
+      return _reverse(body, coupled, limit, elements, count,
                       *util.split_list(values, [len(known_consts), len(state)]))
     return jaxprs.trace_like(step, run, types)
 
@@ -141,8 +145,8 @@ def _count(body: _Body, test: core.Jaxpr, test_consts: Values, consts: Values,
                         (active, jnp.zeros_like(active, np.int32), state))[1]
 
 
-def _reverse(body: _Body, limit: int, elements: core.DimSize, count: Array, consts: Values,
-             first: Values, cotangents: Values) -> Values:
+def _reverse(body: _Body, coupled: bool, limit: int, elements: core.DimSize, count: Array,
+             consts: Values, first: Values, cotangents: Values) -> Values:
   """The cotangents of the linear constants and of the first carry."""
   known, size = body.known, body.size
   residuals = len(known.outvars) - size
@@ -150,10 +154,11 @@ def _reverse(body: _Body, limit: int, elements: core.DimSize, count: Array, cons
   stored = list(pe.partial_eval_jaxpr_nounits(
       known, [False] * len(consts) + [True] * size, False)[2][size:])
   needed = _needed_state(body, [False] * size, stored)
-  first = [batches.borrowing(count > 0, x, range(count.ndim))
-           for x in util.partition_list(needed, first)[1]]
-  consts, first = util.split_list(
-      batches.borrowing_later(jnp.any(count > 0), [*consts, *first]), [len(consts)])
+  first = util.partition_list(needed, first)[1]
+  if not coupled:
+    first = [batches.borrowing(count > 0, x, range(count.ndim)) for x in first]
+    consts, first = util.split_list(
+        batches.borrowing_later(jnp.any(count > 0), [*consts, *first]), [len(consts)])
   linear_types = body.linear.in_avals[residuals:]
   shared = len(linear_types) - len(cotangents)
 
@@ -167,20 +172,22 @@ def _reverse(body: _Body, limit: int, elements: core.DimSize, count: Array, cons
   def record(i: Array, state: Values) -> tuple[Values, Values]:
     after, kept = util.split_list(
         _part(known, needed + stored, *consts, *_spread(needed, state)), [len(state)])
-    return batches.where(i + 1 < count, after, first), retagged(kept, "restore")
+    moves, otherwise = (i < count, state) if coupled else (i + 1 < count, first)
+    return batches.where(moves, after, otherwise), retagged(kept, "restore")
 
   def pull_back(i: Array, kept: Values, totals: Values) -> Values:
     active, (sums, carried) = i < count, util.split_list(totals, [shared])
     constant = _part(known, [False] * size + [not x for x in stored], *consts, *[None] * size)
-    given = carried
-    if count.shape:
-      given = batches.where(active, carried, list(map(jnp.zeros_like, carried)))
+    zeros = list(map(jnp.zeros_like, carried))
+    given = batches.where(active, carried, zeros) if coupled or count.shape else carried
     values = util.merge_lists(stored, constant, retagged(kept, "hide"))
     found = ad.backward_pass(body.linear, False, body.linear.consts,
                              [*values, *map(ad.UndefinedPrimal, linear_types)], given)
     terms, earlier = util.split_list(list(map(ad.instantiate_zeros, found[residuals:])), [shared])
-    return [*batches.where(jnp.any(active), list(map(ad.add_tangents, sums, terms)), sums),
-            *batches.where(active, earlier, carried)]
+    added = list(map(ad.add_tangents, sums, terms))
+    if coupled:
+      return [*added, *map(ad.add_tangents, earlier, batches.where(active, zeros, carried))]
+    return [*batches.where(jnp.any(active), added, sums), *batches.where(active, earlier, carried)]
 
   steps = checkpoints.Steps(record, pull_back, stored_types)
   plan = checkpoints.plan(limit, elements, list(map(core.typeof, first)), stored_types)
