@@ -81,7 +81,8 @@ def git_urls(checkout):
   for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
     scratch.succeed(*git, *step, cwd=checkout)
   commit = scratch.succeed("git", "rev-parse", "HEAD", cwd=checkout).strip()  # pip caches by it.
-  return {base: f"git+{checkout.as_uri()}@{commit}" + (folder and f"#subdirectory={folder}")
+  # An older pip takes `jax @ URL` only if the URL has a host.
+  return {base: f"git+file://localhost{checkout}@{commit}" + (folder and f"#subdirectory={folder}")
           for base, folder in scratch.FOLDERS.items()}
 
 
