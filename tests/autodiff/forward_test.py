@@ -133,8 +133,9 @@ def test_a_collective_in_the_rule():
 
 
 def test_reverse_mode_never_passes_over_a_backward_rule():
-  with pytest.raises(NotImplementedError, match="custom_vjp_call"):
-    jax.linear_transpose(with_rule(lambda _, g: -g, lambda x: x), 1.)(1.)
+  assert jax.linear_transpose(with_rule(lambda _, g: -g, lambda x: x), 1.)(1.) == (-1,)
+  with pytest.raises(NotImplementedError, match="not known to be linear"):
+    jax.linear_transpose(with_rule(lambda _, g: g, jnp.sin), 1.)(1.)
 
 
 def test_a_nan_of_the_rule_is_checked():

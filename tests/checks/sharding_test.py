@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax import P, lax
 from jax.experimental import checkify
 
@@ -111,3 +112,15 @@ def test_gradient_of_a_sharded_matmul():
     x = jnp.ones((2, 2), out_sharding=P())
     assert report(jax.grad(loss), x, x, errors=checkify.strict_checks) is None
     assert "log" in report(jax.grad(loss), -x, x)
+
+
+def test_explicit_partitioning():
+  with jax._src.config.jax_partitioning(True), jax.set_mesh(mesh(explicit=True, i=1)):
+    assert "log" in report(lambda x: 2 * jnp.log(x), -jnp.ones(2), errors=checkify.float_checks)
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="shard_map takes no token")
+def test_a_token_among_the_operands():
+  with jax.set_mesh(mesh(explicit=True, i=2)):
+    f = jax.shard_map(lambda token, x: jnp.log(x), in_specs=(P(), P()), out_specs=P())
+    assert "log" in report(f, lax.create_token(), -jnp.ones(2), errors=checkify.float_checks)

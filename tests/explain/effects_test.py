@@ -84,3 +84,12 @@ def test_nothing_is_left_behind():
   before = f.lower(x).as_text()
   assert jax.debug.explain_nan(f, x)
   assert f.lower(x).as_text() == before
+
+
+def test_a_ref_behind_a_barrier():
+  def f(x):
+    ref = jax.new_ref(x)
+    y, _ = lax.optimization_barrier((x, ref))
+    return jnp.sqrt(-y * ref[...])  # origin
+
+  assert explain("domain", f, 1.).origin.operands == (-1,)

@@ -30,6 +30,7 @@ from jax._src import (
 )
 from jax._src import flattree as ft
 from jax._src.fork.autodiff import both_rules, linearity, replay
+from jax._src.fork.base import jaxprs
 from jax._src.interpreters import ad, batching, mlir
 from jax._src.interpreters import partial_eval as pe
 
@@ -134,12 +135,22 @@ def _unless_unbatched(primitive: core.Primitive, compute: Callable[..., Any], ax
   return out, [None] * len(out)
 
 
-def _transpose_call(cotangents: Sequence[Any], *args: Any, call_jaxpr: core.Jaxpr, **_: Any) -> Any:
-  """For a backward rule that itself applies a custom_vjp function to its cotangent."""
-  if not both_rules.transposing.value:  # Reverse mode would pass over the function's own rule.
-    raise NotImplementedError("Transpose rule (for reverse-mode differentiation) for "
-                              "'custom_vjp_call' not implemented")
-  return ad.backward_pass3(call_jaxpr, False, call_jaxpr.consts, args, cotangents)
+def _transpose_call(cotangents: Sequence[Any], *args: Any, **params: Any) -> Any:
+  """The transpose of a linear custom_vjp function is its backward rule."""
+  jaxpr = params["call_jaxpr"]
+  if both_rules.transposing.value:  # Forward mode, of a backward rule that calls this function.
+    return ad.backward_pass3(jaxpr, False, jaxpr.consts, args, cotangents)
+  is_linear = [isinstance(x, ad.GradAccum) for x in args]
+  if linearity.first_fault(jaxpr, is_linear):
+    raise NotImplementedError(
+        "Transpose rule (for reverse-mode differentiation) for 'custom_vjp_call' not implemented "
+        f"for {jaxpr.debug_info.func_name}, which is not known to be linear. Use jax.vjp.")
+  constants, totals = util.partition_list(is_linear, args)
+  call = lambda *linear: jaxprs.bind(custom_derivatives.custom_vjp_call_p, params,
+                                     *util.merge_lists(is_linear, constants, linear))
+  _, pull_back = api.vjp(call, *(ad_util.zeros_like_aval(x.aval.to_ct_aval()) for x in totals))
+  for total, cotangent in zip(totals, pull_back(list(map(ad.instantiate_zeros, cotangents)))):
+    total.accum(cotangent)
 
 
 for _primitive, _compute in [(ad.custom_lin_p, _custom_lin),

@@ -11,6 +11,7 @@ from typing import Any
 from jax import version
 from jax._src import core
 from jax._src import linear_util as lu
+from jax._src.interpreters import mlir
 
 _SINCE_0_12_2 = version.__version_info__ >= (0, 12, 2)
 
@@ -45,3 +46,16 @@ def later_copies() -> list[core.Primitive]:
   if not _SINCE_0_12_2:
     return []
   return [slicing.dynamic_update_slice_async_start_p, slicing.dynamic_update_slice_async_done_p]
+
+
+def has_more_quantiles() -> bool:
+  """Whether stock has `truncnorm.ppf` and `isf`, whose types ours must then have."""
+  return _SINCE_0_12_2
+
+
+def partition_as_identity(primitive: core.Primitive) -> None:
+  """Lets a primitive that returns its operand be lowered under `jax_partitioning`."""
+  if _SINCE_0_12_2:
+    core.noop_partition_primitives.add(primitive)
+  else:
+    mlir.shard_map_collective_rules[primitive] = lambda *_, **__: None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import ad_util, core, dtypes, effects, literals, pjit, util
-from jax._src.fork.base import jaxprs, structure, vma
+from jax._src.fork.base import jaxprs, releases, structure, vma
 from jax._src.fork.checks import tracing
 from jax._src.interpreters import batching, mlir
 from jax._src.lax import lax
@@ -62,6 +62,7 @@ any_lane_p = core.Primitive("any_lane")
 any_lane_p.def_impl(lambda flag: flag)
 any_lane_p.def_abstract_eval(lambda flag: flag)
 mlir.register_lowering(any_lane_p, lambda ctx, flag: [flag])
+releases.partition_as_identity(any_lane_p)
 batching.primitive_batchers[any_lane_p] = lambda args, dims: (any_lane_p.bind(any_of(*args)), None)
 
 

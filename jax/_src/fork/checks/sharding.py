@@ -38,7 +38,8 @@ def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *oper
   out_specs = (*params["out_specs"], *[by_device] * checked.num_leaves)
 
   # XLA cannot partition a shard_map whose operands are all empty, unless its results are too.
-  is_empty = operands and all(core.is_empty_shape(np.shape(x)) for x in operands)
+  types = [aval for aval in map(core.typeof, operands) if isinstance(aval, core.ShapedArray)]
+  is_empty = types and all(core.is_empty_shape(aval.shape) for aval in types)
   spare = [np.False_] if is_empty else []
 
   def body(*args: Any) -> Any:

@@ -33,7 +33,7 @@ from jax._src.fork.explain import graph, notes, with_varying
 from jax._src.interpreters import partial_eval as pe
 from jax._src.lax import parallel
 from jax._src.sharding import Sharding
-from jax._src.state import discharge
+from jax._src.state import discharge, types
 from jax._src.state import primitives as refs
 
 Params = dict[str, Any]
@@ -127,8 +127,9 @@ def _call(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
 
 
 def _apply(primitive: core.Primitive, args: Sequence[Any], params: Params) -> list[Any]:
-  if primitive in _IDENTITIES:
-    return list(args)
+  if primitive in _IDENTITIES:  # A barrier has no result for a ref.
+    return [x for x in args if primitive is not lax.optimization_barrier_p
+            or not isinstance(core.typeof(x), types.AbstractRef)]
   if primitive in _RULES:
     return _RULES[primitive](*args, **params)
   match shape := structure.of(primitive, params):

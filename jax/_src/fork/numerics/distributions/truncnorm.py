@@ -7,9 +7,10 @@ import math
 
 from jax._src import api, lax
 from jax._src import numpy as jnp
+from jax._src.fork.base import releases
 from jax._src.fork.numerics.distributions.support.constraints import real
 from jax._src.fork.numerics.distributions.support.continuous import Continuous
-from jax._src.fork.numerics.distributions.support.methods import Density, Tail
+from jax._src.fork.numerics.distributions.support.methods import Density, Quantile, Tail
 from jax._src.fork.numerics.distributions.support.sides import SMOOTH
 from jax._src.fork.numerics.kernels import quadrature
 from jax._src.fork.numerics.kernels.elementary import both_tails, epsilon, exp, log_share
@@ -70,8 +71,17 @@ def _locate(below: Array, above: Array, a: Array, b: Array) -> Array:
     return jnp.logaddexp(log_share(above, below) + special.log_ndtr(a),
                          log_share(below, above) + special.log_ndtr(b))
 
-  lower, upper = log_tail(a, b), log_tail(-a, -b)
+  # So far out that all the mass lies within rounding of the bound.
+  remote = jnp.abs(_peak(a, b)) > 1e2 / math.sqrt(epsilon(a))
+  start, stop = where(remote, -1, a), where(remote, 1, b)
+  lower, upper = log_tail(start, stop), log_tail(-start, -stop)
   z = where(lower < upper, 1, -1) * special.ndtri_exp(jnp.minimum(lower, upper))
+  # Logarithms near that of 1/2 have lost the digits of a small z.
+  erf_a, erf_b = lax.erf(a / math.sqrt(2)), lax.erf(b / math.sqrt(2))
+  level = (erf_a + erf_b + (below - above) * (erf_b - erf_a)) / 2
+  central = (jnp.abs(level) < .25) & (jnp.minimum(below, above) > .125)
+  z = where(central, math.sqrt(2) * lax.erf_inv(where(central, level, 0)), z)
+  z = where(remote, _peak(a, b), z)
   # Next to a bound, the distance from it is known better, as a series.
   end, inward = where(below < above, a, b), where(below < above, 1, -1)
   finite = jnp.isfinite(end)
@@ -83,23 +93,37 @@ def _locate(below: Array, above: Array, a: Array, b: Array) -> Array:
   return jnp.clip(where(near, series, z), a, b)
 
 
-def _pull(z: Array, share: Array, bound: Array) -> Array:
+def _fall_at_quantile(z: Array, below: Array, above: Array, a: Array, b: Array) -> Array:
+  """`_fall(z, _peak(a, b))`. Far out, rounding z loses its distance from the bound. But the tail
+  beyond z is a mixture of the tails beyond the bounds, and each is erfcx times the density."""
+  far, flipped = jnp.abs(_peak(a, b)) > 1, b < 0
+  start, end, point = (where(far, where(flipped, -x, y), 2) for x, y in [(b, a), (a, b), (z, z)])
+  width = at_most(end - start, _REACH)
+  scaled_tail = lambda x: special.erfcx(x / math.sqrt(2))
+  tail = (where(flipped, below, above) * scaled_tail(start) + where(flipped, above, below)
+          * exp(-width * (start + width / 2)) * scaled_tail(start + width))
+  return where(far, -lax.log(tail / scaled_tail(point)), _fall(z, _peak(a, b)))
+
+
+def _pull(share: Array, bound: Array, z: Array, below: Array, above: Array, a: Array,
+          b: Array) -> Array:
   """The slope of the quantile z in a bound."""
-  finite = jnp.isfinite(bound)
-  return where(finite, exp(lax.log(share) - _fall(where(finite, bound, z), z)), 0)
+  finite, peak = jnp.isfinite(bound), _peak(a, b)
+  rise = _fall_at_quantile(z, below, above, a, b) - _fall(where(finite, bound, peak), peak)
+  return where(finite, exp(lax.log(share) + rise), 0)
 
 
 # Both probabilities come from one, so the slope in the first stands for both.
 _quantile = pointwise(
     _locate,
-    lambda z, below, above, a, b: lax.exp(-_logpdf(z, a, b)),
-    lambda z, below, above, a, b: lax.full_like(z, 0),
-    lambda z, below, above, a, b: _pull(z, above, a),
-    lambda z, below, above, a, b: _pull(z, below, b))
+    lambda z, *args: lax.exp(_fall_at_quantile(z, *args) + pointwise(_log_mass)(*args[2:])),
+    lambda z, *args: lax.full_like(z, 0),
+    lambda z, below, above, a, b: _pull(above, a, z, below, above, a, b),
+    lambda z, below, above, a, b: _pull(below, b, z, below, above, a, b))
 
 TRUNCNORM = Continuous(
     name="truncnorm", shapes={"a": real._replace(stand_in=-1.), "b": real},
     jointly=lambda a, b: a < b, support=lambda a, b: (a, b), lower_edge=SMOOTH, upper_edge=SMOOTH,
     logpdf=_logpdf, logcdf=_logcdf, logsf=lambda z, a, b: _logcdf(-z, -b, -a),
     ppf=lambda q, a, b: _quantile(q, 1 - q, a, b), isf=lambda q, a, b: _quantile(1 - q, q, a, b),
-    integrated=True, strongly_typed=(Density, Tail))
+    integrated=True, strongly_typed=(Density, Tail, *[Quantile] * releases.has_more_quantiles()))

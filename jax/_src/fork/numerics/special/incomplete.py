@@ -66,7 +66,7 @@ def with_slopes_in_shapes(stock: Formula) -> Formula:
                      lambda _, *args: derivative(ours, 1)(*args),
                      lambda _, *args: joined(derivative(theirs, 2), derivative(ours, 2))(*args))
 
-  return in_place_of(stock, joined(stock, betaincinv))
+  return in_place_of(stock, joined(stock, betaincinv), strong=True)
 
 
 def with_forward_mode_slopes(stock: Formula) -> Formula:
