@@ -16,6 +16,7 @@ OLD = {
     "jax/__init__.py": b"from jax._src.core import add as add, kept as kept, lost as lost\n",
     "jax/old.py": b"def one(): pass\n",
     "jax/moved.py": b"def two(): pass\n",
+    "jax/_src/__init__.py": b"",
     "jax/_src/config.py": b"bool_state('jax_a', False)\nint_state(\n  name='jax_b')\n",
     "jax/_src/core.py": (b"def add(x, y): pass\ndef kept(x: int): pass\ndef lost(): pass\n"
                          b"class Trace:\n  def used(self): pass\n  def unused(self): pass\n"),
@@ -25,6 +26,7 @@ NEW = {
                         b"_deprecations = {'kept': ('Soon.', _kept), 'lost': ('Gone.', None)}\n"),
     "jax/moved.py": b"from jax.there import *\n",
     "jax/there.py": b"def two(): pass\n",
+    "jax/_src/__init__.py": b"",
     "jax/_src/config.py": b"bool_state('jax_a', False)\nbool_state('jax_ours', True)\n",
     "jax/_src/core.py": (b"def add(x, y, *, z=1): pass\ndef kept(x: float): pass\n"
                          b"class Trace:\n  def used(self, x): pass\n  def unused(self, x): pass\n"),

@@ -35,6 +35,7 @@ ADDITIONS = {
     "jax.custom_vjp": "defjvp",
     "jax.debug": "explain_nan",
     "jax.experimental.checkify": "cast_checks inf_checks overflow_checks strict_checks",
+    "jax.experimental.rnn.custom_vjp": "defjvp",
     "jax.scipy.special": "betaincinv log_betainc log_gammainc log_gammaincc",
     **{f"jax.scipy.stats.{name}": methods for name, methods in METHODS.items()},
 }
@@ -58,10 +59,17 @@ def test_only_the_listed_names_are_added(sides):
   } - stock.names.keys()  # A later base may have some.
 
 
+def with_additions(facts):
+  """The class `custom_vjp` gains `defjvp`, and so does each function that is one."""
+  if "defvjp_with_accums" not in facts.get("attributes", ()):
+    return facts
+  return facts | {"attributes": sorted([*facts["attributes"], "defjvp"])}
+
+
 def test_signatures_and_kinds_are_stocks(sides):
   stock, fork = sides
   differences = {name: {fact for fact in facts.keys() - {"doc"}
-                        if fork.names[name].get(fact) != facts[fact]}
+                        if fork.names[name].get(fact) != with_additions(facts)[fact]}
                  for name, facts in stock.names.items()}
   assert {name: facts for name, facts in differences.items() if facts} == DIFFERENCES
 
