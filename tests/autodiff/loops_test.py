@@ -1,5 +1,7 @@
 """Reverse mode through while_loop. The oracle is the same steps in Python, or a closed form."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -46,7 +48,7 @@ def test_every_length_in_every_store(budget):
 
   with jax.enable_x64(), jax.while_loop_grad_bytes(budget):
     backward, forward = jax.jit(gradient(f)), jax.jit(jax.jacfwd(f, (0, 1)))
-    for n in [*range(40), 255, 256, 257, 513, 1000]:
+    for n in [*range(40), 255, 256, 257, 513, 1000, 1100]:
       assert_close(backward(.3, .7, n), forward(.3, .7, n), rtol=1e-9, atol=0)
 
 
@@ -77,6 +79,31 @@ def test_a_short_loop_runs_once_more_and_a_long_one_at_most_thrice():
     calls.clear()
     jax.block_until_ready(jax.jit(jax.value_and_grad(f))(np.float32(1), n))
     assert np.bincount(calls).max() <= most
+
+
+@pytest.mark.parametrize("slots", [1, 2, 3, 7])
+def test_no_schedule_runs_fewer_steps(slots):
+  from jax._src.fork.autodiff import checkpoints
+
+  @functools.cache
+  def fewest(n, slots):
+    if n == 1 or slots == 1:
+      return n * (n + 1) // 2
+    return min(k + fewest(n - k, slots - 1) + fewest(k, slots) for k in range(1, n))
+
+  runs = []
+
+  def record(i, state):
+    jax.debug.callback(runs.append, i)
+    return state, []
+
+  steps = checkpoints.Steps(record, lambda i, residuals, cotangents: cotangents, [])
+  reverse = jax.jit(lambda n: checkpoints.reverse(steps, checkpoints.Plan(slots, 1), n, [], []))
+  for n in [*range(1, 13), 30, 45]:
+    runs.clear()
+    reverse(np.int32(n))
+    jax.effects_barrier()
+    assert len(runs) == fewest(n, slots)
 
 
 @pytest.mark.parametrize("value", [-1, True])

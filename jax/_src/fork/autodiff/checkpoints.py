@@ -9,13 +9,14 @@ Only loops and arithmetic are used, so the result can be differentiated in turn.
 
 from __future__ import annotations
 
+import bisect
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax._src import ad_util, core, lax
-from jax._src import numpy as jnp
 from jax._src.fork.base import vma
 from jax._src.typing import Array
 
@@ -25,6 +26,9 @@ _DEFAULT_BYTES, _DEFAULT_CHECKPOINTS = 2**20, 32
 # The store is filled with zeros at each call. More than this costs a short loop more than it
 # saves a long one, which runs each step at most thrice up to 2 * 10**9 steps.
 _MOST_SLOTS = 256
+_MOST_STEPS = 2**31 - 1
+# The schedule is the best one up to this many runs of a step, and only correct beyond.
+_MOST_RUNS = 1024
 
 
 class Plan(NamedTuple):
@@ -93,27 +97,26 @@ def reverse(steps: Steps, plan: Plan, count: Array, state: Values, cotangents: V
 
 
 def _stop(plan: Plan, start: Array, end: Array, top: Array) -> Array:
-  """The step of the checkpoint after the one in slot `top`, or `end` if one block is left.
+  """The step of the checkpoint after the one in slot `top`, or `end` if one block is left."""
+  blocks = lax.div(end - 1 - start, np.int32(plan.block)) + 1
+  ahead, behind = _read(vma.vary_tree(list(_reaches(plan.checkpoints)), vma.of(top)), top)
+  stride = lax.reduce_max(lax.min(blocks - ahead, behind), (0,))
+  return lax.select(blocks == 1, end, start + lax.max(stride, np.int32(1)) * plan.block)
 
-  While a slot is free any stride is correct, so floating point will do. All the arithmetic is in
-  the loop, of which XLA then compiles one kernel.
+
+@functools.cache
+def _reaches(checkpoints: int) -> np.ndarray:
+  """How many blocks r runs reverse ahead of the next checkpoint, and behind it, by slot and r.
+
+  Those ahead have one checkpoint fewer, and those behind have been run once already. The last r
+  leaves any number behind, so that no loop is too long for the slots.
   """
-  def one_more_run(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-    going, r, reach, _ = carry
-    # `going` is true here. XLA would move what does not depend on it out of the loop.
-    blocks = lax.div(jnp.where(going, end, 0) - 1 - start, np.int32(plan.block)) + 1
-    s = (plan.checkpoints - jnp.where(going, top, 0)).astype(np.float32)
-    length, r = blocks.astype(np.float32), r + 1
-    reach = reach * (s + r) / r  # C(s + r, r)
-    # Far enough for s - 1 checkpoints to reverse the rest, and at least C(s + r - 2, r - 2).
-    best = lax.max(length - reach * s / (s + r),
-                   reach * r * (r - 1) / jnp.maximum((s + r) * (s + r - 1), 1))
-    stride = jnp.where(s > 1, jnp.clip(best + .5, 1, 2**30).astype(np.int32), blocks)
-    stop = jnp.where(blocks == 1, end, start + lax.min(stride, blocks - 1) * plan.block)
-    return (reach < length) & (s > 1), r, reach, stop
-
-  first = vma.vary_tree((np.True_, np.float32(0), np.float32(1), end), vma.of(end))
-  return lax.while_loop(lambda carry: carry[0], one_more_run, first)[3]
+  reach = lambda s, r: min(math.comb(s + r, r), _MOST_STEPS)
+  enough = bisect.bisect_left(range(_MOST_RUNS), _MOST_STEPS, key=lambda r: reach(checkpoints, r))
+  slots = range(checkpoints, -1, -1)
+  ahead = [[reach(s - 1, r + 1) for r in range(enough)] for s in slots]
+  behind = [[*(reach(s, r) for r in range(enough - 1)), _MOST_STEPS] for s in slots]
+  return np.array([ahead, behind], np.int32)
 
 
 def _read(store: Values, slot: Array) -> Values:
