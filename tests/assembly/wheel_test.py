@@ -44,7 +44,8 @@ def test_only_listed_files_differ_from_upstream(release, contents):
   changed = {path for path, content in release.files.items() if contents[path] != content}
   edits = manifest.load(base=release.version)
   exports = {edit.behind[1].file for edit in edits if edit.kind == "distribution"}
-  complete = {"jax/scipy/stats/cauchy.py", "jax/scipy/stats/norm.py"}  # They gain no method.
+  methods = {b"cdf", b"logcdf", b"sf", b"logsf", b"ppf", b"isf"}
+  complete = {path for path in exports if methods <= set(release.files[path].split())}
   assert changed == (exports - complete) | {
       place.file for place in (*(edit.target for edit in edits), *notes.load(release.version))}
   assert all(contents[path].startswith(b"# Modified by") for path in changed)

@@ -26,7 +26,7 @@ import numpy as np
 from jax._src import core, custom_batching, custom_derivatives, dtypes, lax, mesh
 from jax._src import numpy as jnp
 from jax._src.fork.autodiff import batch_history, replay
-from jax._src.fork.base import vma
+from jax._src.fork.base import structure, vma
 from jax._src.interpreters import batching
 from jax._src.lax import eval_jaxpr
 from jax._src.typing import Array
@@ -133,6 +133,7 @@ class _Sizing:
 
 
 sized_call_p = eval_jaxpr.create_call_primitive("reversed_while")
+structure.ROWS[sized_call_p.name] = structure.call("call_jaxpr")
 
 
 def sized_call(trace: Callable[[core.DimSize], core.Jaxpr], primals: Sequence[Any],

@@ -157,7 +157,6 @@ ROWS: dict[str, Row] = {
     "jit": call("jaxpr"),
     "program_order": call("call_jaxpr"),
     "remat2": call("jaxpr"),
-    "reversed_while": call("call_jaxpr"),
     "xla_metadata_call": call("jaxpr"),
 
     "custom_jvp_call": call("call_jaxpr", fixed_types=True),
