@@ -115,7 +115,7 @@ benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done
 
 figures: install  ## reproduce the README's figures; the suites too, with CHECKOUT=path
-	@for name in overhead tail density function checkify; do $(MAKE) -s benchmark NAME=$$name || exit 1; done
+	@for name in overhead tail density function checkify loop; do $(MAKE) -s benchmark NAME=$$name || exit 1; done
 	@test -z "$(CHECKOUT)" || $(MAKE) -s -k test-upstream test-ecosystem
 
 lint: install  ## run ruff and mypy

@@ -73,10 +73,10 @@ def main() -> None:
     f = gradients(1)["while_loop"]
     short, long = (min(seconds(f, *arguments(shape, n)) for _ in range(4)) / n
                    for n in (10_000, 100_000))
-    turns = [[compile_seconds(name, shape) for name in names] for _ in range(7)]
-    scan, peer, ours = np.min(turns, 0)
+    turns = np.array([[compile_seconds(name, shape) for name in names] for _ in range(2 * TURNS)])
+    _, peer, ours = np.median(turns / turns[:, :1], 0)  # The machine's speed drifts between turns.
     print(f"{shape}: a step of 100,000 takes {long / short:.2f} times one of 10,000. Tracing and "
-          f"compiling take {ours / scan:.2f} times the scan's time, and Equinox {peer / scan:.2f}.")
+          f"compiling take {ours:.2f} times the scan's time, and Equinox {peer:.2f}.")
 
 
 if __name__ == "__main__":
