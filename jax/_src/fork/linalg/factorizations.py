@@ -1,0 +1,19 @@
+"""Registers the rules that the primitives of `jax.lax.linalg` lack."""
+
+from jax._src.fork.linalg import eigenvalues, reflectors, schur_tangent, singular_vectors, updates
+from jax._src.interpreters import ad, batching
+from jax._src.lax import linalg
+
+ad.primitive_jvps.update({
+    linalg.svd_p: singular_vectors.with_vectors(linalg._svd_jvp_rule),
+    linalg.eig_p: eigenvalues.to_any_order(linalg.eig_jvp_rule),
+    linalg.schur_p: schur_tangent.schur_jvp,
+    linalg.geqrf_p: reflectors.geqrf_jvp,
+    linalg.hessenberg_p: reflectors.hessenberg_jvp,
+    linalg.tridiagonal_p: reflectors.tridiagonal_jvp,
+    linalg.householder_product_p: reflectors.householder_product_jvp,
+    linalg.ormqr_p: reflectors.ormqr_jvp,
+    linalg.cholesky_update_p: updates.cholesky_update_jvp,
+    linalg.symmetric_product_p: updates.symmetric_product_jvp,
+})
+batching.primitive_batchers[linalg.cholesky_update_p] = updates.cholesky_update_batcher

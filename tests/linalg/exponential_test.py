@@ -1,0 +1,39 @@
+"""expm against closed forms."""
+
+import jax
+import numpy as np
+import pytest
+from jax.scipy.linalg import expm
+
+from helpers import assert_close
+
+
+def generator(angle, unit=1.):
+  return np.array([[0, -angle * unit], [angle / unit, 0]])
+
+
+def rotation(angle, unit=1.):
+  return np.cos(angle) * np.eye(2) + generator(np.sin(angle), unit)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, np.float64])
+def test_rotation(dtype):
+  angles = np.arange(0, 64, .25)
+  with jax.enable_x64():
+    got = np.asarray(expm(np.array([generator(angle) for angle in angles], dtype)))
+  errors = abs(got - [rotation(angle) for angle in angles]).max((1, 2))
+  assert (errors <= 8 * np.finfo(dtype).eps * (1 + angles)).all()
+
+
+def test_oscillator_in_any_units():
+  solution = jax.jit(lambda a, t: jax.jvp(lambda t: expm(t * a), (t,), (1.,)))
+  for unit in (1e5, 1e-12):
+    a = generator(1., unit)
+    assert_close(solution(a, 2.), (rotation(2., unit), a @ rotation(2., unit)), rtol=3e-5, atol=0)
+
+
+def test_the_limit_on_squarings_is_where_stock_has_it():
+  a = np.array([generator(31.), generator(32.)], np.float32)  # Around 8 times the Padé range.
+  accepted, refused = expm(a, max_squarings=2)
+  assert_close(accepted, rotation(31.), atol=3e-5)
+  assert np.isnan(refused).all()
