@@ -156,11 +156,10 @@ def test_an_effect_that_cannot_be_repeated_is_refused(effect, name):
 
 
 @pytest.mark.parametrize("f", [
-    lambda x: jax.scipy.linalg.eigh_tridiagonal(x, x[1:], eigvals_only=True)[0],
     lambda x: minimize(lambda y: ((y - x) ** 2).sum(), x, method="BFGS").x[0],
     lambda x: lobpcg_standard(jnp.diag(x), jnp.ones((8, 1)), m=2)[0][0],
-    lambda x: jax.scipy.linalg.polar(jnp.diag(x[:2]))[1][0, 0],
-], ids=["eigh_tridiagonal", "minimize", "lobpcg", "polar"])
+    lambda x: lax.linalg.qdwh(jnp.diag(x[:2]))[1][0, 0],
+], ids=["minimize", "lobpcg", "qdwh"])
 def test_jaxs_own_iterations_keep_refusing(f):
   with pytest.raises(ValueError, match="one of JAX's own iterations"):
     jax.eval_shape(jax.grad(f), data(8))

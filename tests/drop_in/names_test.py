@@ -35,6 +35,7 @@ ADDITIONS = {
     "jax.custom_vjp": "defjvp",
     "jax.debug": "explain_nan",
     "jax.experimental.checkify": "cast_checks inf_checks overflow_checks strict_checks",
+    "jax.scipy.linalg": "fractional_matrix_power logm",
     "jax.scipy.special": "betaincinv log_betainc log_gammainc log_gammaincc",
     **{f"jax.scipy.stats.{name}": methods for name, methods in METHODS.items()},
 }

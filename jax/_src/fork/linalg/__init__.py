@@ -12,8 +12,8 @@ Functions of a matrix, whose derivatives never divide by a gap between eigenvalu
 
 Factorizations:
 
-  factorizations        registers the rules below
   singular_vectors      svd
+  factorizations        registers the rules in the next four
   schur_tangent         schur
   reflectors            geqrf, hessenberg, tridiagonal, householder_product and ormqr
   updates               cholesky_update and symmetric_product

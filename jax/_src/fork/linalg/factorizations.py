@@ -1,11 +1,10 @@
 """Registers the rules that the primitives of `jax.lax.linalg` lack."""
 
-from jax._src.fork.linalg import eigenvalues, reflectors, schur_tangent, singular_vectors, updates
+from jax._src.fork.linalg import eigenvalues, reflectors, schur_tangent, updates
 from jax._src.interpreters import ad, batching
 from jax._src.lax import linalg
 
 ad.primitive_jvps.update({
-    linalg.svd_p: singular_vectors.with_vectors(linalg._svd_jvp_rule),
     linalg.eig_p: eigenvalues.to_any_order(linalg.eig_jvp_rule),
     linalg.schur_p: schur_tangent.schur_jvp,
     linalg.geqrf_p: reflectors.geqrf_jvp,

@@ -9,13 +9,12 @@ right for whatever depends only on their span.
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from jax._src import core
 from jax._src import numpy as jnp
-from jax._src.fork.base.hooks import Function
 from jax._src.fork.linalg.matrices import adjoint, per_matrix, precise, skew_part
+from jax._src.interpreters import ad
 from jax._src.lax import linalg as lax_linalg
 from jax._src.numpy.lax_numpy import diagonal
 from jax._src.typing import Array
@@ -53,13 +52,13 @@ def _tangents(values: Array, u: Array, vh: Array, change: Array) -> tuple[Array,
   return diagonal(projected).real, _completed(u, u_rate, values, pushed), adjoint(v_change)
 
 
-def with_vectors(stock: Function) -> Function:
-  @functools.wraps(stock)
-  def rule(primals: Any, tangents: Any, **params: Any) -> Any:
-    a, = primals
-    if not (params["compute_uv"] and core.is_constant_shape(a.shape[-2:])
-            and params["subset_by_index"] in (None, (0, min(a.shape[-2:])))):
-      return stock(primals, tangents, **params)
-    factors = lax_linalg.svd_p.bind(a, **params)
-    return factors, per_matrix(_tangents, a)(*factors, *tangents)
-  return rule
+def _svd_jvp(primals: Any, tangents: Any, **params: Any) -> Any:
+  a, = primals
+  if not (params["compute_uv"] and core.is_constant_shape(a.shape[-2:])
+          and params["subset_by_index"] in (None, (0, min(a.shape[-2:])))):
+    return lax_linalg._svd_jvp_rule(primals, tangents, **params)
+  factors = lax_linalg.svd_p.bind(a, **params)
+  return factors, per_matrix(_tangents, a)(*factors, *tangents)
+
+
+ad.primitive_jvps[lax_linalg.svd_p] = _svd_jvp
