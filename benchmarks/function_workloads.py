@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy import special, stats
+from jax.scipy import linalg, special, stats
 from jax.scipy.spatial.transform import Rotation
 
 POINTS = 20_000
@@ -46,6 +46,14 @@ def matrices(*shape: int) -> Workload:
   return Workload(jnp.linalg.det, draw)
 
 
+def square_matrices(f: Callable[..., Any], *shape: int) -> Workload:
+  """Positive definite, with a norm of about 10."""
+  def draw() -> list[np.ndarray]:
+    a = np.random.default_rng(0).normal(size=shape)
+    return [a @ a.mT / shape[-1] + np.eye(shape[-1])]
+  return Workload(jax.vmap(f), draw)
+
+
 def kernel_matrix() -> list[np.ndarray]:
   t = np.linspace(0, 1, 200)
   return [np.exp(-50 * (t[:, None] - t) ** 2) + np.eye(200) / 1000]
@@ -77,11 +85,22 @@ TRAINING = {
         [uniform((-.1, .1), 64, n) for n in (64, 64, 64, 64, 1024)], uniform((-1, 1), 4, 128, 64)]),
 }
 
+LINALG: dict[str, Callable[..., Any]] = {
+    "expm": linalg.expm,
+    "svd": lambda a: jnp.linalg.svd(a).U,
+    "polar": lambda a: linalg.polar(a, method="svd")[0],
+    "nuclear norm": lambda a: jnp.linalg.norm(a, "nuc"),
+    "lstsq": lambda a: jnp.linalg.lstsq(a, jnp.ones(len(a)))[0],
+    "definite solve": lambda a: linalg.solve(a, jnp.ones(len(a)), assume_a="pos"),
+}
+
 ARRAYS = {
     **{f"jnp.{f.__name__}": in_all(f, POSITIVE, REAL)
        for f in (jnp.logaddexp, jnp.hypot, jnp.power)},
     **{f"det {shape}": matrices(*shape) for shape in ((1000, 3, 3), (256, 16, 16), (200, 200))},
     "det of a kernel matrix": Workload(jnp.linalg.det, kernel_matrix),
+    **{f"{name} {shape}": square_matrices(f, *shape) for name, f in LINALG.items()
+       for shape in ((200, 3, 3), (1, 64, 64))},
     "segment_max": Workload(lambda x, ids: jax.ops.segment_max(x, ids, 100),
                             lambda: [uniform(REAL), integers(100, POINTS)]),
     "Rotation": Workload(lambda v: Rotation.from_rotvec(v).as_rotvec(),

@@ -1,7 +1,6 @@
-"""What the gradient of a matrix function costs, over its value; and `expm` beside SciPy.
+"""What the gradient of a matrix function costs, over its value, and the same for SciPy's `expm`.
 
-Stock has no gradient for most of these, so they run on the fork alone. `function_benchmark.py` has
-the comparisons with stock.
+Stock has no gradient for most of these. `function_benchmark.py` compares the others with stock.
 """
 
 import time
@@ -42,7 +41,7 @@ def best(turns: int, a: Any, *programs: Callable[..., Any]) -> Any:
 def main() -> None:
   print(f"{'':26}{'rows':>5}{'value, ms':>11}{'gradient / value':>18}")
   for n, turns in SIZES.items():
-    host = (np.random.default_rng(0).normal(size=(n, n)) / n ** .5 + 3 * np.eye(n)).astype("float32")
+    host = np.float32(np.random.default_rng(0).normal(size=(n, n)) / n ** .5 + 3 * np.eye(n))
     a = jnp.asarray(host)
     for name, f in FUNCTIONS.items():
       total = lambda a, f=f: (f(a).real ** 2).sum()

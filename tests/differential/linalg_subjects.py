@@ -113,13 +113,14 @@ def solve_sylvester(s):
     system = np.kron(a, np.eye(n)) + np.kron(np.eye(n), b.T)
     return entries(mp.lu_solve(mp.matrix(system.tolist()), mp.matrix(c.ravel().tolist())))
 
-  return Call(linalg.solve_sylvester, [matrices(s, kind, n) for kind in (positive, kernel, general)],
-              exact, result_core=(n, n), normwise=True)
+  operands = [matrices(s, kind, n) for kind in (positive, kernel, general)]
+  return Call(linalg.solve_sylvester, operands, exact, result_core=(n, n), normwise=True)
 
 
 def eigh_tridiagonal(s):
   n = s.choose(2, 3, 5)
-  exact = lambda d, e: exactly(lambda t: mp.eigsy(t)[0])(np.diag(d) + np.diag(e, 1) + np.diag(e, -1))
+  spectrum = exactly(lambda t: mp.eigsy(t)[0])
+  exact = lambda d, e: spectrum(np.diag(d) + np.diag(e, 1) + np.diag(e, -1))
   values = lambda d, e: linalg.eigh_tridiagonal(d, e, eigvals_only=True)
   return Call(on_stacks(values, "(n),(m)->(n)"), [vectors(s, n), vectors(s, n - 1)], exact,
               result_core=(n,), normwise=True)

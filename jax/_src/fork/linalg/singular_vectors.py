@@ -31,11 +31,14 @@ def _turn_rate(values: Array, projected: Array) -> Array:
 
 def _completed(basis: Array, rate: Array, values: Array, pushed: Array) -> Array:
   """The tangent of U, from its rate within the span and dA V."""
-  thin, rest = basis[:, :len(values)], basis[:, len(values):]
+  thin = basis[:, :len(values)]
   if len(basis) == len(values):
     return thin @ rate
   leaving = (pushed - thin @ (adjoint(thin) @ pushed)) / values.astype(basis.dtype)[None, :]
-  return jnp.concatenate([thin @ rate + leaving, -thin @ (adjoint(leaving) @ rest)], 1)
+  change = thin @ rate + leaving
+  if basis.shape == thin.shape:  # XLA can fail to compile an empty slice beside an SVD.
+    return change
+  return jnp.concatenate([change, -thin @ (adjoint(leaving) @ basis[:, len(values):])], 1)
 
 
 @precise
@@ -54,7 +57,7 @@ def _tangents(values: Array, u: Array, vh: Array, change: Array) -> tuple[Array,
 
 def _svd_jvp(primals: Any, tangents: Any, **params: Any) -> Any:
   a, = primals
-  if not (params["compute_uv"] and core.is_constant_shape(a.shape[-2:])
+  if not (params["compute_uv"] and core.is_constant_shape(a.shape[-2:]) and min(a.shape[-2:])
           and params["subset_by_index"] in (None, (0, min(a.shape[-2:])))):
     return lax_linalg._svd_jvp_rule(primals, tangents, **params)
   factors = lax_linalg.svd_p.bind(a, **params)
