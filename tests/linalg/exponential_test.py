@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from jax.scipy.linalg import expm
 
-from helpers import assert_close
+from helpers import assert_close, mesh
 
 
 def generator(angle, unit=1.):
@@ -37,3 +37,9 @@ def test_the_limit_on_squarings_is_where_stock_has_it():
   accepted, refused = expm(a, max_squarings=2)
   assert_close(accepted, rotation(31.), atol=3e-5)
   assert np.isnan(refused).all()
+
+
+def test_a_stack_on_an_explicit_mesh():
+  with jax.set_mesh(mesh(explicit=True, i=2)):
+    got = expm(jax.device_put(np.array([generator(1., 1e5), generator(2.)]), jax.P("i")))
+  assert_close(got, np.array([rotation(1., 1e5), rotation(2.)]), atol=0)

@@ -61,7 +61,7 @@ def _balancing(sizes: Array) -> Array:
     return units[None, :] * (1 / units)[:, None]
 
   norm = _norm(sizes)
-  start = jnp.zeros_like(sizes.sum(0)), norm > 4 * _WORTH_BALANCING, np.int32(1)
+  start = jnp.zeros_like(sizes.sum(0)), norm > 4 * _WORTH_BALANCING, jnp.ones_like(norm)
   factors = ratios(lax.while_loop(lambda state: state[1], sweep, start)[0])
   return jnp.where(_WORTH_BALANCING * _norm(sizes * factors) < norm, factors, 1)
 

@@ -71,7 +71,7 @@ _MAX_ROOTS = 1100  # Each at least halves the norm in the end, and no float exce
 
 def _near_identity(t: Array, step: Function, carried: Any) -> tuple[Array, Array, Any]:
   """Takes k square roots, until T = I + X with a small X. Gives X, 2**k and what `step` made."""
-  identity = jnp.eye(len(t), dtype=t.dtype)
+  identity = jnp.eye(t.shape[0], dtype=t.dtype)
   usable = (diagonal(t) != 0).all() & jnp.isfinite(t).all()
 
   def is_far(state: Any) -> Array:
@@ -88,7 +88,7 @@ def _near_identity(t: Array, step: Function, carried: Any) -> tuple[Array, Array
 def _integral(x: Array, integrand: Function) -> Array:
   """Of `integrand(I + s X)`, over s from 0 to 1."""
   nodes, weights = np.polynomial.legendre.leggauss(_NODES[dtypes.finfo(x.dtype).bits])
-  identity = jnp.eye(len(x), dtype=x.dtype)
+  identity = jnp.eye(x.shape[0], dtype=x.dtype)
   add = lambda total, term: (total + term[1] * integrand(identity + term[0] * x), None)
   terms = ((nodes + 1) / 2).astype(x.dtype), (weights / 2).astype(x.dtype)
   return lax.scan(add, jnp.zeros_like(x), terms)[0]
@@ -99,7 +99,7 @@ def _log(a: Array) -> tuple[Array, Array, Array]:
   x, scale, _ = _near_identity(t, lambda root, _: None, None)
   log = scale * _integral(x, lambda m: lax_linalg.triangular_solve(m, x, left_side=True))
   # Subtracting I cost the diagonal its digits.
-  return jnp.where(jnp.eye(len(t), dtype=bool), jnp.log(diagonal(t))[None, :], log), t, z
+  return jnp.where(jnp.eye(t.shape[0], dtype=bool), jnp.log(diagonal(t))[None, :], log), t, z
 
 
 def _log_slope(t: Array, change: Array) -> Array:

@@ -85,12 +85,12 @@ def root_tangent(root: Array, change: Array) -> Array:
 
   def by_columns(change: Array) -> Array:
     def column(j: Array, x: Array) -> Array:
-      known = x @ jnp.where(jnp.arange(len(root), dtype=j.dtype) < j, root[:, j], 0)
-      shifted = root + values[j] * jnp.eye(len(root), dtype=root.dtype)
+      known = x @ jnp.where(jnp.arange(root.shape[0], dtype=j.dtype) < j, root[:, j], 0)
+      shifted = root + values[j] * jnp.eye(root.shape[0], dtype=root.dtype)
       return x.at[:, j].set(
           lax_linalg.triangular_solve(shifted, change[:, j] - known, left_side=True))
 
-    return lax.fori_loop(np.int32(0), np.int32(len(root)), column, jnp.zeros_like(change))
+    return lax.fori_loop(0, root.shape[0], column, jnp.zeros_like(change))
 
   by_entries = lambda change: change / (values[:, None] + values[None, :])
   return control_flow.platform_dependent(change, cpu=by_columns, default=by_entries)
