@@ -5,13 +5,15 @@ import re
 
 import numpy as np
 
-from differential import array_subjects, distribution_subjects, special_subjects
+from differential import array_subjects, distribution_subjects, special_subjects, value_subjects
 
 SUBJECTS = array_subjects.SUBJECTS | special_subjects.SUBJECTS | distribution_subjects.SUBJECTS
+SUBJECTS |= value_subjects.SUBJECTS
 
 # Stock takes up to half a minute to compile a derivative of these, and a fraction of a second for
 # most of the others.
-SLOW = (r"special\.(beta|betaln|betaincinv|gammaincc?inv|hyp2f1|poch)$"
+SLOW = (r"^(cg|bicgstab|gmres|odeint|minimize)"
+        r"|special\.(beta|betaln|betaincinv|gammaincc?inv|hyp2f1|poch)$"
         r"|stats\.(betabinom|nbinom|truncnorm|beta\.(log)?pdf)")
 
 

@@ -6,7 +6,8 @@ import graphlib
 import project
 
 PACKAGE = "jax._src.fork.numerics."
-LAYERS = {"shardings": 0, "elementwise": 1, "kernels": 2, "distributions": 3, "special": 4, "nn": 4}
+LAYERS = {"shardings": 0, "elementwise": 1, "kernels": 2, "distributions": 3, "special": 4, "nn": 4,
+          "arrays": 1}
 SOURCES = {name.removeprefix(PACKAGE): source for path, source in project.modules().items()
            if (name := path.removesuffix(".py").replace("/", ".")).startswith(PACKAGE)}
 

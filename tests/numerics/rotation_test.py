@@ -48,3 +48,13 @@ def test_magnitude_of_a_list_or_of_integers(quat):
   magnitude = Rotation(quat).magnitude()
   assert_close(magnitude, np.pi)
   assert not magnitude.weak_type
+
+
+def test_concatenate():
+  vectors = np.float32([[0, .5, 0], [1, 0, 0], [.1, .2, .3]])
+  for parts in [[0, 1], [0], [0, slice(1, 3)], [slice(0, 1), slice(1, 3)]]:
+    got, want = (kind.concatenate([kind.from_rotvec(vectors[part]) for part in parts]).as_quat()
+                 for kind in (Rotation, scipy.spatial.transform.Rotation))
+    assert got.shape == want.shape
+    np.testing.assert_allclose(got, want, atol=1e-6)
+  assert Rotation.concatenate(Rotation.identity()).single

@@ -8,6 +8,7 @@
   explain       explain_nan
   autodiff      reverse mode through while_loop, forward mode through custom_vjp
   numerics      jax.scipy, jax.nn and elementwise functions
+  solvers       Krylov solvers, odeint's steps and the line search of BFGS
   linalg        derivatives in linear algebra
   rules         rules of other primitives
   backends      what Pallas and jet need for the above

@@ -1,0 +1,1 @@
+"""Wrappers of functions of whole arrays. `jax.numpy` imports them, so they import it late."""
