@@ -61,3 +61,31 @@ def test_minimum_whose_values_drown_in_rounding():
 def test_no_minimum(f):
   found = minimize(f, jnp.ones(2), method="BFGS")
   assert not found.success and found.nfev < 20
+
+
+def test_curvature_lost_to_rounding():
+  def solve(scale, start):
+    return minimize(lambda x: scale * (x @ x), start, method="BFGS").x
+
+  starts = np.concatenate([np.ones((1, 3), np.float32), data(20, 3)])
+  for scale in [1e7, 5e7, 1e9, 1e12]:
+    assert_close(jax.jit(jax.vmap(solve, (None, 0)))(scale, starts), np.zeros((21, 3)))
+
+
+@pytest.mark.sweep
+def test_restarts_share_the_limit_on_iterations():
+  found = minimize(lambda x: 1e9 * (x @ x), jnp.ones(2), method="BFGS", options=dict(maxiter=3))
+  assert found.nit == 3 and found.status == 1
+
+
+@pytest.mark.sweep
+def test_python_control_flow_with_jit_disabled():
+  with jax.disable_jit():
+    found = minimize(lambda x: x @ x if x[0] < 5 else x.sum(), jnp.ones(2), method="BFGS")
+  assert_close(found.x, np.zeros(2), atol=1e-5)
+
+
+@pytest.mark.sweep
+def test_reverse_mode_is_refused():
+  with pytest.raises(ValueError, match="Reverse-mode"):
+    jax.grad(lambda c: minimize(lambda x: (x - c) @ (x - c), jnp.ones(2), method="BFGS").x[0])(2.)

@@ -4,4 +4,5 @@
   mixed_trees   cg, bicgstab and gmres on a tree with real and complex leaves
   ode           odeint's steps, which retreat from outside the domain
   line_search   the line search of BFGS and L-BFGS
+  bfgs          restarts of BFGS
 """

@@ -3,8 +3,8 @@
   minimize(lambda x: 1e11 * ((x[0] - 1) ** 2 + 3 * (x[1] + 2) ** 2), jnp.zeros(2), method="BFGS")
 
 These are algorithms 3.5 and 3.6 of Nocedal and Wright's Numerical Optimization, and they try the
-same steps as stock where stock succeeds. But a bracket may run backwards, a step may be tiny, and
-a step that gives NaN counts as too long.
+same steps as stock where stock succeeds. But a bracket may run backwards, a step may be tiny or
+far longer than the first guess, and a step that gives NaN counts as too long.
 """
 
 from __future__ import annotations
@@ -66,20 +66,23 @@ def _disagreement(low: _Point, high: _Point) -> Array:
 
 
 def _widen(line: _Line, first_step: Array, maxiter: int) -> tuple[_Bracket, Array]:
-  """Doubles the step. Also returns whether that enclosed a minimum."""
-  def double(state: tuple[_Bracket, Array]) -> tuple[_Bracket, Array]:
+  """Doubles the step. Also returns whether that enclosed a minimum.
+
+  Only steps of 1 or more count towards `maxiter`, since the first may be a guess far too short.
+  """
+  def double(state: tuple[_Bracket, Array, Any]) -> tuple[_Bracket, Array, Any]:
     last, trials = state[0].low, state[0].trials
     point = line.evaluate(jnp.where(trials == 0, first_step, 2 * last.step))
     rose = line.is_too_high(point) | ((trials > 0) & (point.value >= last.value))
     found = ~rose & line.is_flat(point)
     low, high = _select(rose, (last, point), (point, last))
     return (_Bracket(low, high, found, trials + 1, _disagreement(low, high)),
-            ~found & (rose | (point.slope >= 0)))
+            ~found & (rose | (point.slope >= 0)), jnp.where(point.step >= 1, state[2] + 1, state[2]))
 
   no = jnp.zeros((), bool)
   empty = _Bracket(line.origin, line.origin, no, 0, jnp.zeros_like(line.origin.value))
-  return lax.while_loop(lambda state: ~state[0].found & ~state[1] & (state[0].trials < maxiter),
-                        double, (empty, no))
+  return lax.while_loop(lambda state: ~state[0].found & ~state[1] & (state[2] < maxiter),
+                        double, (empty, no, 0))[:2]
 
 
 def _step_between(bracket: _Bracket, dropped: tuple[Array, Array]) -> Array:
@@ -176,7 +179,7 @@ def line_search(f: Function, xk: Any, pk: Any, old_fval: Any = None, old_old_fva
   if old_old_fval is not None:
     # It would repeat the last decrease, which rounding may have made 0.
     guess = (2.02 * (value - old_old_fval) / origin.slope).astype(real)
-    first_step = jnp.where((guess > 0) & (guess < 1), guess, first_step)
+    first_step = jnp.where((guess >= float(dtypes.finfo(real).tiny)) & (guess < 1), guess, first_step)
 
   wide, enclosed = _widen(line, first_step, maxiter)
   narrow = _narrow(line, wide, enclosed)
