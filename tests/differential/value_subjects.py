@@ -106,9 +106,14 @@ def logmeanexp(s):
 
 def matrix_rank(s):
   diagonal = s.rounded(s.sizes((*s.batch, 1), 10) * 8. ** s.rng.integers(-3, 3, (*s.batch, 4)))
-  rank = lambda d: jnp.linalg.matrix_rank(d[..., None] * jnp.eye(4, dtype=d.dtype), rtol=.05)
-  return Call(lambda d: rank(d).astype(d.dtype), [Operand(diagonal, 1)],
-              lambda d: mp.mpf(sum(x > max(d) / 20 for x in d)))
+
+  def ranks(d):
+    a = d[..., None] * jnp.eye(4, dtype=d.dtype)
+    both = [jnp.linalg.matrix_rank(a, rtol=.05), jnp.linalg.matrix_rank(a, tol=.05)]
+    return jnp.stack(both, -1).astype(d.dtype)
+
+  exact = lambda d: [mp.mpf(sum(x > unit / 20 for x in d)) for unit in (max(d), 1)]
+  return Call(ranks, [Operand(diagonal, 1)], exact, result_core=(2,))
 
 
 def interp(s):

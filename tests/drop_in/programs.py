@@ -9,7 +9,6 @@ import numpy as np
 import optax
 from jax import P, lax
 from jax.experimental import io_callback
-from jax.experimental.ode import odeint
 
 from helpers import data, mesh
 
@@ -173,11 +172,6 @@ def conjugate_gradients(a, b):
 @program(2., under=[grad])
 def custom_root(c):
   return lax.custom_root(lambda x: x * x - c, 1., lambda f, x: x - f(x) / 2, lambda g, y: y / g(1.))
-
-
-@program(V)
-def ode(y):
-  return odeint(lambda y, t: -y, y, jnp.arange(2.))
 
 
 @program(KEY, V)

@@ -68,8 +68,9 @@ def test_curvature_lost_to_rounding():
     return minimize(lambda x: scale * (x @ x), start, method="BFGS").x
 
   starts = np.concatenate([np.ones((1, 3), np.float32), data(20, 3)])
+  solve_all = jax.jit(jax.vmap(solve, (None, 0)))
   for scale in [1e7, 5e7, 1e9, 1e12]:
-    assert_close(jax.jit(jax.vmap(solve, (None, 0)))(scale, starts), np.zeros((21, 3)))
+    assert_close(solve_all(scale, starts), np.zeros((21, 3)))
 
 
 @pytest.mark.sweep

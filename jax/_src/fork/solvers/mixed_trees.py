@@ -21,7 +21,8 @@ def _complex_leaves(tree: Any) -> list[bool]:
 
 def _fits(x: Any, b: Any) -> bool:
   """Whether `x` is a tree like `b`, and real wherever that is."""
-  return (tree_util.tree_structure(x) == tree_util.tree_structure(b)
+  structures = set(map(tree_util.tree_structure, (x, b)))
+  return (len(structures) == 1
           and all(ours <= theirs for ours, theirs in zip(_complex_leaves(x), _complex_leaves(b))))
 
 
