@@ -21,6 +21,8 @@ CHANGES_NO_NUMBER = {
     "pickling": "It changes how functions are pickled. tests/drop_in exchanges them with stock.",
     "structure": "It says what holds a jaxpr. tests/base crosses that with each feature.",
     "autodiff": "It gives derivatives that stock refuses, for which tests/autodiff draws programs.",
+    "collectives": "It gives derivatives that stock refuses, which tests/rules checks.",
+    "ragged_dot": "It gives transposes and batches that stock refuses, which tests/rules checks.",
     "callbacks": "It adds an option to pure_callback.",
     "checks": "It acts under checkify. tests/drop_in compares lowerings without it.",
     "strong_zeros": "It acts under strong_zeros. tests/drop_in compares lowerings without it.",

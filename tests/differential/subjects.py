@@ -5,9 +5,10 @@ import re
 
 import numpy as np
 
-from differential import array_subjects, distribution_subjects, special_subjects
+from differential import array_subjects, distribution_subjects, rule_subjects, special_subjects
 
 SUBJECTS = array_subjects.SUBJECTS | special_subjects.SUBJECTS | distribution_subjects.SUBJECTS
+SUBJECTS |= rule_subjects.SUBJECTS
 
 # Stock takes up to half a minute to compile a derivative of these, and a fraction of a second for
 # most of the others.

@@ -1,1 +1,1 @@
-"""Rules that Pallas and jet need for the primitives that the fork's formulas use."""
+"""Rules that Pallas needs for the primitives of our formulas, and a fallback for jet."""

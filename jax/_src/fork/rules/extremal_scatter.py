@@ -21,6 +21,15 @@ def scatter_window(dims: Any, rank: int, updates_shape: core.Shape) -> list[core
   return [1 if axis in collapsed else next(sizes) for axis in range(rank)]
 
 
+def gather_of(dims: Any) -> Any:
+  """The dimension numbers of the gather that reads where a scatter writes."""
+  from jax._src.lax import slicing  # It imports this module.
+
+  return slicing.GatherDimensionNumbers(
+      dims.update_window_dims, dims.inserted_window_dims, dims.scatter_dims_to_operand_dims,
+      dims.operand_batching_dims, dims.scatter_indices_batching_dims)
+
+
 def extremal_jvp(primitive: core.Primitive, primals: Sequence[Any], tangents: Sequence[Any],
                  **params: Any) -> tuple[Any, Any]:
   from jax._src.lax import lax, slicing  # They import this module.
@@ -33,12 +42,9 @@ def extremal_jvp(primitive: core.Primitive, primals: Sequence[Any], tangents: Se
   options = {name: params[name] for name in ("indices_are_sorted", "unique_indices", "mode")}
 
   window = scatter_window(dims, len(out.shape), core.typeof(updates).shape)
-  reverse = slicing.GatherDimensionNumbers(
-      dims.update_window_dims, dims.inserted_window_dims, dims.scatter_dims_to_operand_dims,
-      dims.operand_batching_dims, dims.scatter_indices_batching_dims)
   sharding = core.typeof(updates).sharding
   won = lax.eq(updates, slicing.gather(
-      out, indices, reverse, window, fill_value=0, **options,
+      out, indices, gather_of(dims), window, fill_value=0, **options,
       out_sharding=sharding if sharding.mesh._any_axis_explicit else None))
 
   def total_of_winners(x: Any) -> Any:
