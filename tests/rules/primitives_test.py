@@ -24,11 +24,12 @@ NEITHER = {
         "all_gather_done all_gather_reduced_start all_gather_start all_to_all_done "
         "all_to_all_start ppermute_done ppermute_start psum_done psum_invariant_start "
         "reduce_scatter_done reduce_scatter_start",
-    "It is half of an asynchronous copy, which is for schedules written by hand.":
-        "dynamic_update_slice_async_done dynamic_update_slice_async_start",
+    "It is half of an asynchronous copy or call, which is for schedules written by hand.":
+        "compute_on_done dynamic_update_slice_async_done dynamic_update_slice_async_start",
     "It runs a serialized program, whose custom_vjp holds the only derivative.": "call_exported",
     "A transformed function would not fit the partitioning that its author wrote.":
         "custom_partitioning",
+    "Its operands are packed or scaled in blocks, for one kind of hardware.": "dot_general_ext",
     "It draws from XLA's hidden state, so no two calls agree.": "rng_uniform",
 }
 
