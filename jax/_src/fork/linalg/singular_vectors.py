@@ -25,7 +25,8 @@ def _turn_rate(values: Array, projected: Array) -> Array:
   on_diagonal = jnp.eye(len(values), dtype=bool)
   row, column = values[:, None], values[None, :]
   total, gap = (jnp.where(on_diagonal, 1, x) for x in (column + row, column - row))
-  weights = jnp.where(on_diagonal, 0, column / total / gap).astype(projected.dtype)
+  # XLA would turn a quotient of a quotient into one by total * gap, which leaves the range.
+  weights = jnp.where(on_diagonal, 0, column / total * (1 / gap)).astype(projected.dtype)
   return weights * projected - adjoint(weights * projected)
 
 
