@@ -78,8 +78,8 @@ test-install: install  ## install with pip and uv, by every route
 test-sweep: install  ## run many more random programs: [COUNT=500]
 	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/varying/random_programs_test.py tests/autodiff/random_programs_test.py
 
-test-numerics: install  ## cross every function of the numerics table with every check
-	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics tests/solvers $(ARGS)
+test-numerics: install  ## cross every numerical function and rule with every check
+	$(BIN)/pytest -q -n $(JOBS) -m "" $(addprefix tests/,numerics linalg rules solvers) $(ARGS)
 
 test-differential: install  ## compare drawn programs with stock: [COUNT=2000] [SEED=0] [ONLY=regex] [FORK=folder]
 	PYTHONPATH=tests $(BIN)/python -P -m differential.sweep $(STOCK) --cache .work/differential \
@@ -109,7 +109,7 @@ test-distributed: install  ## run the shard_map and checkify fixes across two pr
 test-gpu: install  ## run the fixes' tests on a GPU, and refuse if there is none
 	@$(BIN)/python -c 'import sys, jax; sys.exit(jax.default_backend() != "gpu")' || { \
 	  echo "error: JAX finds no GPU with the $(BACKEND) pins. Check nvidia-smi and JAX_PLATFORMS, or name the pins: make test-gpu BACKEND=cuda13" >&2; exit 1; }
-	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,autodiff callbacks checks explain numerics solvers varying strong_zeros together) $(ARGS)
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) $(addprefix tests/,autodiff callbacks checks explain linalg numerics rules solvers varying strong_zeros together) $(ARGS)
 
 benchmark: install  ## time the fork beside stock: [NAME=callback]
 	@for script in benchmarks/$(or $(NAME),*)_benchmark.py; do $(BIN)/python $$script $(STOCK) || exit 1; done

@@ -93,6 +93,9 @@ def cases(complex):
          for name in ("lower", "upper")},
       **{f"raw_qr_{a.shape[0]}x{a.shape[1]}": (partial(jnp.linalg.qr, mode="raw"), a)
          for a in (square, tall, wide)},
+      **{f"pivoted_qr_multiply_{a.shape[0]}x{a.shape[1]}": (
+          lambda a, c: linalg.qr_multiply(a, c, pivoting=True)[:2], a, draw(2, len(a)))
+         for a in (square, tall, wide)},
       "householder_product": (lax.linalg.householder_product, tall, draw(2)),
       **{f"ormqr_{left}_{transpose}": (partial(lax.linalg.ormqr, left=left, transpose=transpose),
                                        tall, draw(3), draw(5, 5))
@@ -140,6 +143,15 @@ def test_batches_of_gradients_inside_a_loop(name):
   want = jax.tree.map(lambda *ys: np.stack(ys), *(gradient(*xs) for xs in zip(*stacks)))
   looped = lambda *xs: lax.scan(lambda *_: (None, gradient(*xs)), None, length=1)[1]
   assert_near(jax.jit(jax.vmap(looped))(*stacks), want, 1e-9)
+
+
+@pytest.mark.parametrize("left, transpose", [(True, False), (False, True)])
+def test_transpose_of_ormqr(left, transpose):
+  packed, taus, c, weights = (normal(*shape, seed=seed, complex=True)
+                              for seed, shape in enumerate([(4, 3), (3,), (4, 4), (4, 4)]))
+  f = partial(lax.linalg.ormqr, packed, taus, left=left, transpose=transpose)
+  q = np.asarray(f(np.eye(4, dtype=complex)))
+  assert_near(jax.linear_transpose(f, c)(weights), q.T @ weights if left else weights @ q.T, 1e-12)
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])

@@ -1,5 +1,7 @@
 """expm against closed forms."""
 
+import math
+
 import jax
 import numpy as np
 import pytest
@@ -30,6 +32,11 @@ def test_oscillator_in_any_units():
   for unit in (1e5, 1e-12):
     a = generator(1., unit)
     assert_close(solution(a, 2.), (rotation(2., unit), a @ rotation(2., unit)), rtol=3e-5, atol=0)
+
+
+def test_a_triangular_chain_is_not_balanced():
+  a = np.eye(10, dtype=np.float32) / 1024 + 1000 * np.eye(10, k=1, dtype=np.float32)
+  assert_close(expm(a)[0, -1], np.exp(1 / 1024) * 1000. ** 9 / math.factorial(9), rtol=1e-3)
 
 
 def test_the_limit_on_squarings_is_where_stock_has_it():

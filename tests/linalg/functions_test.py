@@ -52,6 +52,12 @@ def test_values_are_scipys(name, dtype):
       assert_near(got, want, 200 * np.finfo(dtype).eps)
 
 
+def test_sylvester_by_eigenvectors_of_a_defective_matrix():
+  stack, c = np.float32([[[1, 1], [0, 1]], [[1, 1], [0, 2]]]), np.float32([[1, 2], [3, 4]])
+  assert_near(linalg.solve_sylvester(stack, stack.mT, c, method="eigen"),
+              np.array([scipy.linalg.solve_sylvester(a, a.T, c) for a in stack]), 1e-5)
+
+
 def test_singular_matrices():
   a = np.diag([4., 0])
   assert_near(linalg.fractional_matrix_power(a, 1.5), np.diag([8., 0]), 1e-6)

@@ -49,11 +49,6 @@ NO_BATCHING = {
     "It fixes a layout in memory, which says nothing of a batch axis.": "relayout",
 }
 
-# The factorizations of jax.lax.linalg that still lack a rule.
-LINALG_NO_DERIVATIVE = ("cholesky_update geqp3 geqrf hessenberg householder_product ormqr schur "
-                        "symmetric_product tridiagonal")
-LINALG_NO_BATCHING = "cholesky_update"
-
 
 def jax_primitives():
   return {x for name, module in sys.modules.copy().items()
@@ -62,8 +57,8 @@ def jax_primitives():
 
 
 @pytest.mark.parametrize("rules, excused", [
-    (ad.primitive_jvps, [*NO_DERIVATIVE.values(), LINALG_NO_DERIVATIVE]),
-    (batching.fancy_primitive_batchers, [*NO_BATCHING.values(), LINALG_NO_BATCHING]),
+    (ad.primitive_jvps, NO_DERIVATIVE.values()),
+    (batching.fancy_primitive_batchers, NO_BATCHING.values()),
 ], ids=["derivative", "batching"])
 def test_every_primitive_has_its_rule_or_a_reason(rules, excused):
   primitives = jax_primitives()

@@ -15,7 +15,7 @@ Factorizations:
   singular_vectors      svd
   factorizations        registers the rules in the next four
   schur_tangent         schur
-  reflectors            geqrf, hessenberg, tridiagonal, householder_product and ormqr
+  reflectors            geqrf, geqp3, hessenberg, tridiagonal, householder_product and ormqr
   updates               cholesky_update and symmetric_product
   eigenvalues           eigvals and eigh_tridiagonal
   triangles             eigh and solve, where they read one triangle

@@ -34,10 +34,14 @@ def _times(d: Array, e: Array, vectors: Array) -> Array:
           + jnp.pad(below, ((1, 0), (0, 0))))
 
 
+def _dense_eigh(d: Array, e: Array) -> tuple[Array, Array]:
+  return lax_linalg.eigh(_times(d, e, jnp.eye(len(d), dtype=d.dtype)))
+
+
 @precise
 def _vector_tangents(d: Array, e: Array, values: Array, pushed: Array, first: int) -> Array:
   """They need the whole spectrum. `first` is the index in it of the first of `values`."""
-  basis, spectrum = lax_linalg.eigh(_times(d, e, jnp.eye(len(d), dtype=d.dtype)))
+  basis, spectrum = _dense_eigh(d, e)
   is_own = jnp.eye(len(d), len(values), -first, dtype=bool)
   gaps = jnp.where(is_own, 1, spectrum[None, first:first + len(values)] - spectrum[:, None])
   return basis @ (jnp.where(is_own, 0, 1 / gaps).astype(d.dtype) * (adjoint(basis) @ pushed))
@@ -55,7 +59,11 @@ def _eigh_tridiagonal(stock: Function) -> Function:
 
     @smooth.defjvp
     def _(only_values: bool, primals: Any, tangents: Any) -> Any:
-      values, vectors = smooth(False, *primals)
+      if only_values and select == "a":
+        # All n vectors are needed, and stock's inverse iteration overflows for a small matrix.
+        values, vectors = smooth(True, *primals), _dense_eigh(*primals[:2])[0]
+      else:
+        values, vectors = smooth(False, *primals)
       pushed = _times(*tangents[:2], vectors)
       slopes = (vectors.conj() * pushed).real.sum(0)
       if only_values:

@@ -20,13 +20,11 @@ from jax._src.typing import Array, ArrayLike
 
 # The largest 1-norm at which the highest approximant is exact to rounding (Higham 2005), by bits.
 _PADE_RANGE = {32: 3.925724783138660, 64: 5.371920351148152}
-# Balancing weights the errors unevenly, so it must save this factor in the norm to be used.
-_WORTH_BALANCING = 64
+# Undoing the balance multiplies some errors by the largest factor. So it must shrink the largest
+# entry 64 times, and by a 16th of that factor. Along a triangular chain the factors multiply, and
+# would magnify terms that the approximant drops.
+_LEAST_GAIN, _MOST_EXCESS = 64, 16
 _MAX_SWEEPS = 32
-
-
-def _norm(sizes: Array) -> Array:
-  return sizes.sum(0).max(initial=0)
 
 
 def _approximant(stock: Function) -> Function:
@@ -35,7 +33,7 @@ def _approximant(stock: Function) -> Function:
   def wrapper(a: Array) -> tuple[Array, Array, Array]:
     if (limit := _PADE_RANGE.get(dtypes.finfo(a.dtype).bits)) is None:
       return stock(a)
-    norm = _norm(jnp.abs(lax.stop_gradient(a)))
+    norm = jnp.abs(lax.stop_gradient(a)).sum(0).max(initial=0)
     squarings = jnp.ceil(jnp.log2(jnp.maximum(norm / limit, 1)))
     numerator, denominator, more = stock(a * (2 ** -squarings).astype(a.dtype))
     return numerator, denominator, squarings + more
@@ -44,14 +42,14 @@ def _approximant(stock: Function) -> Function:
 
 def _balancing(sizes: Array) -> Array:
   """The factors d[j] / d[i] that make each row about as large as its column, if that pays."""
-  limit = dtypes.finfo(sizes.dtype).maxexp // 4
+  info = dtypes.finfo(sizes.dtype)
+  limit = info.maxexp // 4
 
   def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
     exponents, _, count = state
     scaled = sizes * ratios(exponents)
-    rows, columns = scaled.sum(1), scaled.sum(0)
-    usable = (jnp.minimum(rows, columns) > 0) & (jnp.maximum(rows, columns) < np.inf)
-    rows, columns = (jnp.log2(jnp.where(usable, x, 1)) for x in (rows, columns))
+    # Sums below 1 need no squaring, so nothing is gained by shrinking them.
+    rows, columns = (jnp.log2(jnp.minimum(1 + scaled.sum(axis), info.max)) for axis in (1, 0))
     # Half the step that would be best for one row, since all move at once.
     moved = jnp.clip(exponents + jnp.round((rows - columns) / 4), -limit, limit)
     return moved, (moved != exponents).any() & (count < _MAX_SWEEPS), count + 1
@@ -60,10 +58,11 @@ def _balancing(sizes: Array) -> Array:
     units = 2 ** exponents
     return units[None, :] * (1 / units)[:, None]
 
-  norm = _norm(sizes)
-  start = jnp.zeros_like(sizes.sum(0)), norm > 4 * _WORTH_BALANCING, jnp.ones_like(norm)
+  peak = sizes.max(initial=0)
+  start = jnp.zeros_like(sizes.sum(0)), peak > _LEAST_GAIN, jnp.ones_like(peak)
   factors = ratios(lax.while_loop(lambda state: state[1], sweep, start)[0])
-  return jnp.where(_WORTH_BALANCING * _norm(sizes * factors) < norm, factors, 1)
+  needed = jnp.maximum(_LEAST_GAIN, factors.max(initial=0) / _MOST_EXCESS)
+  return jnp.where(needed * (sizes * factors).max(initial=1) < peak, factors, 1)
 
 
 def _expm(stock: Function) -> Function:

@@ -12,12 +12,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from jax._src import api, lax
+from jax._src import ad_util, api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.linalg.matrices import adjoint, from_triangle, is_complex, per_matrix, precise
 from jax._src.interpreters import ad
 from jax._src.lax import linalg as lax_linalg
+from jax._src.numpy.indexing import take_along_axis
 from jax._src.numpy.lax_numpy import diagonal, tri
 from jax._src.typing import Array
 
@@ -50,6 +51,15 @@ def _by_formula(primitive: Any, formula: Function) -> Function:
 
 householder_product_jvp = _by_formula(lax_linalg.householder_product_p, _product)
 ormqr_jvp = _by_formula(lax_linalg.ormqr_p, _multiply)
+
+
+def ormqr_transpose(cotangent: Any, packed: Any, taus: Any, c: Any, *, left: bool,
+                    transpose: bool) -> Any:
+  if ad.is_undefined_primal(packed) or ad.is_undefined_primal(taus):
+    raise NotImplementedError("ormqr is linear only in `c`. For its other operands use jax.vjp.")
+  conjugate = ad.instantiate_zeros(cotangent).conj()
+  return None, None, lax_linalg.ormqr(packed, taus, conjugate, left=left,
+                                      transpose=not transpose).conj()
 
 
 def _reflector_tangents(packed: Array, taus: Array, q_change: Array) -> tuple[Array, Array]:
@@ -128,6 +138,15 @@ def geqrf_jvp(primals: Any, tangents: Any) -> Any:
   if packed.size == 0:
     return (packed, taus), (tangents[0], jnp.zeros_like(taus))
   return (packed, taus), per_matrix(_qr_tangents, packed)(packed, taus, *tangents)
+
+
+def geqp3_jvp(primals: Any, tangents: Any, **params: Any) -> Any:
+  packed, pivots, taus = results = lax_linalg.geqp3_p.bind(*primals, **params)
+  changes = tangents[0], jnp.zeros_like(taus)
+  if packed.size:
+    pivoted = take_along_axis(tangents[0], pivots[..., None, :] - 1, -1)
+    changes = per_matrix(_qr_tangents, packed)(packed, taus, pivoted)
+  return results, (changes[0], ad_util.p2tz(pivots), changes[1])
 
 
 def hessenberg_jvp(primals: Any, tangents: Any) -> Any:

@@ -2,6 +2,7 @@
 
   collectives.py       pmax and pmin
   clamp.py             clamp in a scalar bound
+  sort.py              the transpose of a sort by fixed keys
   powers.py            integer powers and vander at 0
   special.py           lax.zeta, and the shapes of lax.betainc and lax.igamma
   extremal_scatter.py  scatters by min and max
