@@ -21,9 +21,9 @@ from jax._src.typing import Array, ArrayLike
 # The largest 1-norm at which the highest approximant is exact to rounding (Higham 2005), by bits.
 _PADE_RANGE = {32: 3.925724783138660, 64: 5.371920351148152}
 # Undoing the balance multiplies some errors by the largest factor. So it must shrink the largest
-# entry 64 times, and by a 16th of that factor. Along a triangular chain the factors multiply, and
+# entry 8 times, and by a 16th of that factor. Along a triangular chain the factors multiply, and
 # would magnify terms that the approximant drops.
-_LEAST_GAIN, _MOST_EXCESS = 64, 16
+_LEAST_GAIN, _MOST_EXCESS = 8, 16
 _MAX_SWEEPS = 32
 
 
