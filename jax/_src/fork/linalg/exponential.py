@@ -12,9 +12,11 @@ import functools
 from typing import Any
 
 import numpy as np
-from jax._src import dtypes, lax
+from jax._src import api, dtypes, lax
 from jax._src import numpy as jnp
+from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.base.hooks import Function, inside_its_jit
+from jax._src.fork.linalg.matrices import precise
 from jax._src.numpy.util import promote_dtypes_inexact
 from jax._src.typing import Array, ArrayLike
 
@@ -27,55 +29,63 @@ _LEAST_GAIN, _MOST_EXCESS = 8, 16
 _MAX_SWEEPS = 32
 
 
-def _approximant(stock: Function) -> Function:
-  """Stock rounds the number of squarings down, where it must round up."""
-  @functools.wraps(stock)
-  def wrapper(a: Array) -> tuple[Array, Array, Array]:
-    if (limit := _PADE_RANGE.get(dtypes.finfo(a.dtype).bits)) is None:
-      return stock(a)
-    norm = jnp.abs(lax.stop_gradient(a)).sum(0).max(initial=0)
-    squarings = jnp.ceil(jnp.log2(jnp.maximum(norm / limit, 1)))
-    numerator, denominator, more = stock(a * (2 ** -squarings).astype(a.dtype))
-    return numerator, denominator, squarings + more
-  return wrapper
+@functools.partial(custom_jvp, nondiff_argnums=(2,))
+@precise
+def _squared(r: Array, times: Array, most: int) -> Array:
+  step = lambda state: (state[0] @ state[0], state[1] - 1)
+  return lax.while_loop(lambda state: state[1] > 0, step, (r, times))[0]
 
 
-def _balancing(sizes: Array) -> Array:
-  """The factors d[j] / d[i] that make each row about as large as its column, if that pays."""
-  info = dtypes.finfo(sizes.dtype)
+@_squared.defjvp
+def _squared_jvp(most: int, primals: Any, tangents: Any) -> Any:
+  """Stock's loop always takes the `most` steps. That is slower, but cheaper to reverse."""
+  from jax._src.scipy import linalg  # It imports this module.
+
+  return api.jvp(lambda r: linalg._squaring(r, primals[1], most), primals[:1], tangents[:1])
+
+
+def _ratios(units: Array) -> Array:
+  return units[None, :] * (1 / units)[:, None]
+
+
+def _balancing_units(a: Array) -> Array:
+  """The d for which each row of a[i, j] d[j] / d[i] is about as large as its column, or ones."""
+  info, peak = dtypes.finfo(a.dtype), jnp.abs(a).max(initial=0)
   limit = info.maxexp // 4
 
-  def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-    exponents, _, count = state
-    scaled = sizes * ratios(exponents)
+  def sweep(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    _, exponents, _, count = state
+    units = 2 ** exponents
+    sizes = jnp.abs(a) * _ratios(units)
+    needed = jnp.maximum(_LEAST_GAIN, _ratios(units).max(initial=0) / _MOST_EXCESS)
     # Sums below 1 need no squaring, so nothing is gained by shrinking them.
-    rows, columns = (jnp.log2(jnp.minimum(1 + scaled.sum(axis), info.max)) for axis in (1, 0))
+    rows, columns = (jnp.log2(jnp.minimum(1 + sizes.sum(axis), info.max)) for axis in (1, 0))
     # Half the step that would be best for one row, since all move at once.
     moved = jnp.clip(exponents + jnp.round((rows - columns) / 4), -limit, limit)
-    return moved, (moved != exponents).any() & (count < _MAX_SWEEPS), count + 1
+    return (jnp.where(needed * sizes.max(initial=1) < peak, units, 1), moved,
+            (moved != exponents).any() & (count < _MAX_SWEEPS), count + 1)
 
-  def ratios(exponents: Array) -> Array:
-    units = 2 ** exponents
-    return units[None, :] * (1 / units)[:, None]
-
-  peak = sizes.max(initial=0)
-  start = jnp.zeros_like(sizes.sum(0)), peak > _LEAST_GAIN, jnp.ones_like(peak)
-  factors = ratios(lax.while_loop(lambda state: state[1], sweep, start)[0])
-  needed = jnp.maximum(_LEAST_GAIN, factors.max(initial=0) / _MOST_EXCESS)
-  return jnp.where(needed * (sizes * factors).max(initial=1) < peak, factors, 1)
+  zeros = jnp.zeros_like(a.real.sum(0))
+  start = zeros + 1, zeros, peak > _LEAST_GAIN, jnp.ones_like(peak)
+  return lax.while_loop(lambda state: state[2], sweep, start)[0]
 
 
 def _expm(stock: Function) -> Function:
   @functools.wraps(stock)
   def wrapper(A: ArrayLike, *, max_squarings: int = 16, **options: Any) -> Array:
     a, = promote_dtypes_inexact(A)
-    if a.ndim != 2 or a.shape[0] != a.shape[1]:  # Stock maps a stack over this function.
+    limit = _PADE_RANGE.get(dtypes.finfo(a.dtype).bits)
+    if a.ndim != 2 or a.shape[0] != a.shape[1] or not limit:  # Stock maps a stack over this function.
       return stock(a, max_squarings=max_squarings, **options)
-    factors = _balancing(jnp.abs(lax.stop_gradient(a))).astype(a.dtype)
-    # One more squaring, so that every matrix that stock accepts is still accepted.
-    return stock(a * factors, max_squarings=max_squarings + 1, **options) * factors.T
+    units = _balancing_units(lax.stop_gradient(a))
+    a *= _ratios(units).astype(a.dtype)
+    # Stock rounds this down. One more is allowed, so every matrix that it accepts still is.
+    norm, most = jnp.abs(lax.stop_gradient(a)).sum(0).max(initial=0), max_squarings + 1
+    times = jnp.ceil(jnp.log2(jnp.maximum(norm / limit, 1)))
+    times = jnp.where(times <= most, times, 0)  # Left unscaled, it gets stock's NaN.
+    root = stock(a * (2 ** -times).astype(a.dtype), max_squarings=0, **options)
+    return _squared(root, times, most) * _ratios(1 / units).astype(a.dtype)
   return wrapper
 
 
-approximant = functools.partial(inside_its_jit, _approximant)
 expm = functools.partial(inside_its_jit, _expm)
