@@ -154,6 +154,28 @@ def test_transpose_of_ormqr(left, transpose):
   assert_near(jax.linear_transpose(f, c)(weights), q.T @ weights if left else weights @ q.T, 1e-12)
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("f, a", [
+    (lambda a: linalg.hessenberg(a)[1, 0], np.triu(separated(3), -1)),
+    (lambda a: lax.linalg.tridiagonal(a)[2][0], np.triu(separated(3), -1)),
+    (lambda a: jnp.linalg.qr(a, mode="raw")[0][0, 0], np.triu(separated(3))),
+    (lambda a: linalg.polar(a, method="svd")[1].sum(), np.float32([[1, 2, 3], [0, 0, 0]])),
+    (lambda a: linalg.polar(a, method="svd")[0].sum(), np.float32([[1, 2], [2, 4], [3, 6]])),
+], ids=["hessenberg", "tridiagonal", "raw_qr", "polar_wide", "polar_tall"])
+def test_no_slope_where_the_result_jumps(f, a):
+  assert np.isnan(jax.jvp(f, (a,), (np.ones_like(a),))[1])
+  assert np.isnan(jax.grad(f)(a)).any()
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("options", [{}, dict(select="i", select_range=(0, 2))])
+def test_eigh_tridiagonal_of_a_small_matrix(options):
+  d, e = np.float32([1e-15, 2e-15, 3e-15]), np.float32([1e-15, 1e-15])
+  values, slopes = jax.jvp(partial(linalg.eigh_tridiagonal, eigvals_only=True, **options),
+                           (d, e), (d, e))
+  assert_near(slopes, values, 1e-5)
+
+
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
 def test_singular_vectors_at_any_scale(scale):
   a = separated(4, 3)

@@ -65,6 +65,25 @@ def test_singular_matrices():
   assert not np.isfinite(jax.grad(lambda a: linalg.sqrtm(a).real.trace())(a)).all()
 
 
+def test_an_eigenvalue_that_only_rounding_keeps_from_zero():
+  rng = np.random.default_rng(0)
+  left, right = np.float32(rng.integers(1, 9, (2, 100, 3, 1)))
+  singular = np.concatenate([left * left.mT, left * right.mT])
+  graded = np.float32([[[1, 0, 0], [0, 2, 0], [0, 0, 1e-20]]])
+  stack = np.concatenate([singular, graded])
+  slopes = jax.grad(lambda a: linalg.sqrtm(a).real.trace(axis1=1, axis2=2).sum())(stack)
+  logs = linalg.logm(stack)
+  assert not np.isfinite(slopes[:-1]).any() and not np.isfinite(logs[:-1]).any()
+  assert_near(slopes[-1], np.diag([.5, .5 ** 1.5, 5e9]), 1e-6)
+  assert_near(logs[-1], np.diag(np.log([1, 2, 1e-20])), 1e-6)
+
+
+@pytest.mark.sweep
+def test_logm_of_a_tiny_rotation():
+  a = np.float32([[1, -9e-7], [9e-7, 1]])
+  assert_near(linalg.logm(a)[1, 0], 9e-7, 1e-5)  # An ulp of the 1 would move only the diagonal.
+
+
 @pytest.mark.parametrize("call, message", [
     (lambda: linalg.logm(np.ones((2, 3))), "square matrix"),
     (lambda: linalg.fractional_matrix_power(np.eye(2), np.ones(2)), "real scalar power"),

@@ -18,9 +18,11 @@ def test_rank_with_a_relative_tolerance():
 
 
 def test_rank_of_unusual_operands():
-  assert jnp.linalg.matrix_rank(np.diag([100, 2, 0]), .1) == 1
-  assert jnp.linalg.matrix_rank(jnp.zeros((0, 3)), .1) == 0
-  assert jnp.linalg.matrix_rank(jnp.ones(3), .1) == 1
+  assert jnp.linalg.matrix_rank(np.diag([100, 2, 0]), rtol=.1) == 1
+  assert jnp.linalg.matrix_rank(np.diag([100, 2, 0]), .1) == np.linalg.matrix_rank(
+      np.diag([100, 2, 0]), .1) == 2
+  assert jnp.linalg.matrix_rank(jnp.zeros((0, 3)), rtol=.1) == 0
+  assert jnp.linalg.matrix_rank(jnp.ones(3), rtol=.1) == 1
   with pytest.raises(ValueError, match="only one of"):
     jnp.linalg.matrix_rank(MATRICES, .1, tol=.1)
 

@@ -98,6 +98,14 @@ def test_custom_rules_are_followed():
   assert_close(derivatives(lambda x: rounded(x) ** 2, 2.2, 2), [4, 2])
 
 
+@pytest.mark.parametrize("backward", [jnp.negative, lambda g: jnp.clip(g, -1, 1)])
+def test_identity_with_a_rule_is_an_identity_as_on_stock(backward):
+  f = jax.custom_vjp(lambda x: x)
+  f.defvjp(lambda x: (x, None), lambda _, g: (backward(g),))
+  for g in (f, jax.jit(f)):
+    assert_close(derivatives(lambda x, g=g: g(x) ** 3, 2., 2), [12, 12])
+
+
 def test_custom_rule_may_close_over_a_constant():
   def f(x):
     scale = jnp.exp(jnp.asarray(0.)) * 3

@@ -55,6 +55,22 @@ def test_batch_and_derivatives():
 
 
 @pytest.mark.sweep
+@pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd])
+def test_time_out_of_reach_spoils_only_its_own_slope(derivative):
+  levels = lambda k: odeint(lambda y, t: -k * jnp.sqrt(y), 1., jnp.array([0, 1, 3.]), rtol=1e-4,
+                            atol=1e-4)
+  assert_close(derivative(lambda k: levels(k)[1])(1.), -.5, rtol=1e-3)
+  assert np.isnan(derivative(lambda k: levels(k)[2])(1.))
+
+
+@pytest.mark.sweep
+def test_nothing_is_extrapolated_beyond_the_tolerance():
+  got = odeint(lambda y, t: jnp.where(t <= 100, 1., jnp.nan), 0., jnp.array([0., 100., 101.]))
+  assert_close(got, np.array([0, 100, np.nan]))
+  assert not np.isfinite(odeint(lambda y, t: y * y, 1., jnp.array([0., 1.001]))[-1])
+
+
+@pytest.mark.sweep
 def test_complex_state():
   f = lambda y, t: -jnp.sqrt(y.real) + 1j
   got = odeint(f, 1 + 0j, jnp.array([0., 1.9]), rtol=1e-4, atol=1e-4)[-1]

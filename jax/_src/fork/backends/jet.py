@@ -8,6 +8,7 @@ a call, a branch or a loop, and through anything else by nested forward mode.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ from jax._src import (
   core,
   custom_derivatives,
   dtypes,
+  errors,
   hijax,
   lax,
   pjit,
@@ -215,10 +217,15 @@ def _custom_call(trace: Any, primitive: core.Primitive, tracers: Sequence[Any],
   """Follows the custom rule. The body may be a solver, whose steps have other derivatives."""
   f = lambda *xs: primitive.bind(*xs, **params)
   args = [_series(trace, x) for x in tracers]
-  moves = any(x.terms is not None for x in args)
+  moves, body = any(x.terms is not None for x in args), params["subfuns"][0]
+  is_ours = (body.debug_info.func_filename or "").startswith(_OUR_FOLDER)
+  if moves and not is_ours:
+    # Stock runs the body with no trace. That works for an identity, whose rule may clip a gradient.
+    with contextlib.suppress(errors.UnexpectedTracerError, errors.JAXTypeError), core.eval_context():
+      return body.call_wrapped(*tracers)
   with core.set_current_trace(trace.parent_trace):
     # Our formulas stand in for functions that stock expands at a polynomial cost.
-    if moves and (params["subfuns"][0].debug_info.func_filename or "").startswith(_OUR_FOLDER):
+    if moves and is_ours:
       staged = api.make_jaxpr(f)(*(x.primal for x in args))
       if _is_plain(_lowered(staged)):
         with core.set_current_trace(trace):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.base.hooks import Function, inside_its_jit
@@ -57,11 +58,18 @@ def _eigh_tridiagonal(stock: Function) -> Function:
 
     smooth = custom_jvp(plain, nondiff_argnums=(0,))
 
+    def vectors_of(d: Array, e: Array, tol: Any, key: Any) -> Array:
+      if select == "a":  # Unlike inverse iteration, this also runs on a TPU.
+        return _dense_eigh(d, e)[0]
+      # Inverse iteration overflows for a small matrix.
+      size = lax.stop_gradient(jnp.maximum(abs(d).max(), abs(e).max()))
+      size = jnp.where(size > 0, size, 1).astype(d.dtype)
+      return smooth(False, d / size, e / size, None, key)[1]
+
     @smooth.defjvp
     def _(only_values: bool, primals: Any, tangents: Any) -> Any:
-      if only_values and select == "a":
-        # All n vectors are needed, and stock's inverse iteration overflows for a small matrix.
-        values, vectors = smooth(True, *primals), _dense_eigh(*primals[:2])[0]
+      if only_values:
+        values, vectors = smooth(True, *primals), vectors_of(*primals)
       else:
         values, vectors = smooth(False, *primals)
       pushed = _times(*tangents[:2], vectors)

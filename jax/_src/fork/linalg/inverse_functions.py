@@ -20,7 +20,7 @@ from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.linalg import schur_form
-from jax._src.fork.linalg.matrices import adjoint, per_matrix, precise
+from jax._src.fork.linalg.matrices import adjoint, has_lost_eigenvalue, nan_if, per_matrix, precise
 from jax._src.fork.linalg.schur_form import as_complex, root_tangent, triangular_root
 from jax._src.lax import linalg as lax_linalg
 from jax._src.numpy.lax_numpy import diagonal
@@ -31,36 +31,40 @@ from jax._src.typing import Array, ArrayLike
 @dataclasses.dataclass(frozen=True)
 class _Inverse:
   of: Function  # g.
-  solve: Function  # A -> f(T), what `slope` needs of T, and Z.
+  factorize: Function  # A -> T and Z.
+  solve: Function  # T -> f(T), and what `slope` needs of T.
   slope: Function  # That, and a change of T -> the change of f(T).
+  needs_inverse: bool = False  # Even the value is undefined if A is singular.
 
 
 @functools.partial(custom_jvp, nondiff_argnums=(0,))
 @precise
-def _evaluate(f: _Inverse, a: Array) -> tuple[Array, Array, Array]:
-  """f(A), and the factors for its derivative, which count as constants."""
-  value, saved, z = f.solve(a)
-  return z @ value @ adjoint(z), saved, z
+def _evaluate(f: _Inverse, a: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+  """f(A), and what its derivative needs, which counts as constant."""
+  t, z = f.factorize(a)
+  value, saved = f.solve(t)
+  is_singular = has_lost_eigenvalue(as_complex(a), diagonal(t), z, abs(a))
+  value = nan_if(is_singular, value) if f.needs_inverse else value
+  return z @ value @ adjoint(z), (saved, z, is_singular)
 
 
 @precise
 def _evaluate_jvp(f: _Inverse, primals: Any, tangents: Any) -> Any:
-  x, saved, z = _evaluate(f, *primals)
+  x, (saved, z, is_singular) = results = _evaluate(f, *primals)
   # The derivative of a function of a matrix, followed by a transposition, is a symmetric map.
   matvec = lambda change: api.jvp(f.of, (x,), (change,))[1].T
   solve = lambda _, b: z @ f.slope(saved, adjoint(z) @ b.T @ z) @ adjoint(z)
   change = lax.custom_linear_solve(matvec, as_complex(tangents[0]).T, solve, symmetric=True)
-  return (x, saved, z), (change, ad_util.zero_from_primal(saved, True),
-                         ad_util.zero_from_primal(z, True))
+  return results, (nan_if(is_singular, change),
+                   tuple(ad_util.zero_from_primal(y, True) for y in results[1]))
 
 
 _evaluate.defjvp(_evaluate_jvp, symbolic_zeros=True)
 
 
-def _root(factorize: Function, a: Array) -> tuple[Array, Array, Array]:
-  t, z = factorize(a)
+def _root(t: Array) -> tuple[Array, Array]:
   root = triangular_root(t)
-  return root, root, z
+  return root, root
 
 
 # log(I + X) is the integral of X / (I + s X) over s from 0 to 1. Gauss's rule gives its Padé
@@ -94,12 +98,11 @@ def _integral(x: Array, integrand: Function) -> Array:
   return lax.scan(add, jnp.zeros_like(x), terms)[0]
 
 
-def _log(a: Array) -> tuple[Array, Array, Array]:
-  t, z = schur_form.principal(a)
+def _log(t: Array) -> tuple[Array, Array]:
   x, scale, _ = _near_identity(t, lambda root, _: None, None)
   log = scale * _integral(x, lambda m: lax_linalg.triangular_solve(m, x, left_side=True))
   # Subtracting I cost the diagonal its digits.
-  return jnp.where(jnp.eye(t.shape[0], dtype=bool), jnp.log(diagonal(t))[None, :], log), t, z
+  return jnp.where(jnp.eye(t.shape[0], dtype=bool), jnp.log(diagonal(t))[None, :], log), t
 
 
 def _log_slope(t: Array, change: Array) -> Array:
@@ -114,10 +117,8 @@ def _exp(x: Array) -> Array:
   return linalg.expm(x)
 
 
-_ROOT, _PRINCIPAL_ROOT = (
-    _Inverse(precise(lambda x: x @ x), functools.partial(_root, factorize), root_tangent)
-    for factorize in (schur_form.as_on_stock, schur_form.principal))
-_LOG = _Inverse(_exp, _log, _log_slope)
+_ROOT = _Inverse(precise(lambda x: x @ x), schur_form.as_on_stock, _root, root_tangent)
+_LOG = _Inverse(_exp, schur_form.principal, _log, _log_slope, needs_inverse=True)
 
 
 def _square_matrices(name: str, a: ArrayLike) -> Array:
@@ -150,7 +151,7 @@ def logm(A: ArrayLike) -> Array:
 
   Returns:
     A complex array ``X`` of shape ``(..., N, N)`` with ``expm(X) = A``, whose eigenvalues
-    have imaginary parts in ``(-pi, pi]``. It is not finite if ``A`` is singular, nor on a
+    have imaginary parts in ``(-pi, pi]``. It is NaN if ``A`` is singular to rounding, and on a
     GPU or TPU if ``A`` is not Hermitian.
 
   See Also:
@@ -175,7 +176,8 @@ def fractional_matrix_power(A: ArrayLike, t: ArrayLike) -> Array:
 
   Returns:
     A complex array of shape ``(..., N, N)``, equal to ``expm(t * logm(A))``. So it is NaN
-    if ``A`` is singular, unless ``t`` is a Python number that is whole or half of one.
+    if ``A`` is singular to rounding, unless ``t`` is a Python number that is whole, where
+    this is :func:`~jax.numpy.linalg.matrix_power`, or positive and half of one.
 
   See Also:
     :func:`jax.scipy.linalg.sqrtm`, :func:`jax.numpy.linalg.matrix_power`
@@ -198,7 +200,8 @@ def fractional_matrix_power(A: ArrayLike, t: ArrayLike) -> Array:
 @precise
 def _half_power(a: Array, halves: int) -> Array:
   if halves % 2:
-    return jnp.linalg.matrix_power(_apply(_PRINCIPAL_ROOT, a), halves)
+    root = dataclasses.replace(_ROOT, factorize=schur_form.principal, needs_inverse=halves < 0)
+    return jnp.linalg.matrix_power(_apply(root, a), halves)
   return as_complex(jnp.linalg.matrix_power(a, halves // 2))
 
 

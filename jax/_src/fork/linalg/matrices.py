@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
 from jax._src import api, config, dtypes
 from jax._src.fork.base.hooks import Function
 from jax._src.lax import lax
@@ -34,6 +35,23 @@ def hermitian_part(a: Array) -> Array:
 
 def skew_part(a: Array) -> Array:
   return (a - adjoint(a)) / 2
+
+
+def nan_if(undefined: Array, x: Array) -> Array:
+  """As a product, which keeps the NaN when it is transposed."""
+  one = lax.full_like(undefined, 1, x.dtype)
+  return x * lax.select(undefined, lax.full_like(one, np.nan), one)
+
+
+def has_lost_eigenvalue(a: Array, values: Array, z: Array, sizes: Array) -> Array:
+  """Whether one of `values`, the diagonal of Z^H A Z, may be 0 but for rounding.
+
+  `sizes` bounds the terms that made each entry of A. So a small eigenvalue that comes from small
+  entries, as in a diagonal matrix, is not lost.
+  """
+  mismatch = abs((z.conj() * (a @ z)).sum(0) - values)
+  rounding = float(dtypes.finfo(a.dtype).eps) * (abs(z) * (sizes @ abs(z))).sum(0)
+  return (abs(values) <= 2 * (mismatch + rounding)).any()
 
 
 def from_triangle(a: Array, lower: bool, hermitian: bool = True) -> Array:

@@ -15,14 +15,21 @@ from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.base.hooks import Function, inside_its_jit
-from jax._src.fork.linalg.matrices import adjoint, hermitian_part, per_matrix, precise, skew_part
+from jax._src.fork.linalg.matrices import (
+  adjoint,
+  has_lost_eigenvalue,
+  hermitian_part,
+  nan_if,
+  per_matrix,
+  precise,
+  skew_part,
+)
 from jax._src.lax import linalg as lax_linalg
 from jax._src.typing import Array
 
 
-def _rotation_rate(p: Array, change: Array) -> Array:
+def _rotation_rate(p: Array, values: Array, vectors: Array, change: Array) -> Array:
   """S, from U^H dA. The equation is extended by the identity on Hermitian matrices."""
-  vectors, values = lax_linalg.eigh(lax.stop_gradient(p))
   sums = values[:, None] + values[None, :]
   # A real S has no diagonal, so one singular value may be 0.
   is_used = (sums != 0) | ~jnp.eye(p.shape[0], dtype=bool)
@@ -46,10 +53,13 @@ def _tangents(a: Array, u: Array, change: Array, right: bool) -> tuple[Array, Ar
     u_change, p_change = _tangents(adjoint(a), adjoint(u), adjoint(change), not right)
     return adjoint(u_change), p_change
   p, projected = hermitian_part(adjoint(u) @ a), adjoint(u) @ change
-  rate = _rotation_rate(p, projected)
+  vectors, values = lax_linalg.eigh(lax.stop_gradient(p))
+  rate = _rotation_rate(p, values, vectors, projected)
   u_change = u @ rate
   if a.shape[0] != a.shape[1]:
-    u_change += adjoint(jnp.linalg.solve(p, adjoint(change - u @ projected)))
+    is_deficient = (values <= 0).any() | has_lost_eigenvalue(
+        p, values.astype(p.dtype), vectors, abs(u).T @ abs(a))
+    u_change += nan_if(is_deficient, adjoint(jnp.linalg.solve(p, adjoint(change - u @ projected))))
   if right:
     return u_change, hermitian_part(projected - rate @ p)
   return u_change, hermitian_part(change @ adjoint(u) + a @ adjoint(u_change))

@@ -15,7 +15,14 @@ from typing import Any
 from jax._src import ad_util, api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.linalg.matrices import adjoint, from_triangle, is_complex, per_matrix, precise
+from jax._src.fork.linalg.matrices import (
+  adjoint,
+  from_triangle,
+  is_complex,
+  nan_if,
+  per_matrix,
+  precise,
+)
 from jax._src.interpreters import ad
 from jax._src.lax import linalg as lax_linalg
 from jax._src.numpy.indexing import take_along_axis
@@ -80,9 +87,14 @@ def _skew_from_lower(x: Array) -> Array:
   return jnp.tril(x, -1) - adjoint(jnp.tril(x, -1)) + jnp.diag(diagonal(x - x.conj()) / 2)
 
 
+def _nan_at_a_jump(change: Array, taus: Array, rows: int) -> Array:
+  """A tau of 0 marks a skipped reflector, but a real one of a single row is always skipped."""
+  return nan_if((taus[:rows if is_complex(taus) else rows - 1] == 0).any(), change)
+
+
 @precise
 def _qr_tangents(packed: Array, taus: Array, change: Array) -> tuple[Array, Array]:
-  k = len(taus)
+  k, change = len(taus), _nan_at_a_jump(change, taus, len(packed))
   q, r = _product(packed, taus, k), jnp.triu(packed[:k])
   moved = lax_linalg.triangular_solve(r[:, :k], change[:, :k])
   rate = _skew_from_lower(adjoint(q) @ moved)
@@ -115,7 +127,7 @@ def _hessenberg_tangents(packed: Array, taus: Array, change: Array) -> tuple[Arr
     return change, jnp.zeros_like(taus)
   reflectors, h = packed[1:, :-1], jnp.triu(packed, -1)
   q = jnp.pad(_product(reflectors, taus), ((1, 0), (1, 0))).at[0, 0].set(1)
-  projected = adjoint(q) @ change @ q
+  projected = adjoint(q) @ _nan_at_a_jump(change, taus, len(reflectors)) @ q
   rate = _hessenberg_rate(h, projected)
   v_change, tau_change = _reflector_tangents(reflectors, taus, (q @ rate)[1:, 1:])
   return jnp.triu(projected + h @ rate - rate @ h, -1).at[1:, :-1].add(v_change), tau_change

@@ -61,7 +61,7 @@ def _triangularized(a: Array) -> tuple[Array, Array]:
 def principal(a: Array) -> tuple[Array, Array]:
   """T and Z. Real eigenvalues of a real or Hermitian matrix stay above branch cuts."""
   t, z = control_flow.platform_dependent(
-      a, cpu=lambda a: lax.cond(is_hermitian(a), _diagonalized, _triangularized, a),
+      a, cpu=lambda a: lax.cond((a == adjoint(a)).all(), _diagonalized, _triangularized, a),
       default=diagonalized_or_nan)
   return jnp.where(t.imag == 0, as_complex(t.real), t), z
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax._src import config, custom_derivatives, dtypes, lax, tree_util
 from jax._src import numpy as jnp
 from jax._src.fork.base.hooks import Function
@@ -19,6 +20,7 @@ from jax.experimental import ode
 
 # For each output time. At the domain's edge, steps too short to change the state still succeed.
 _MOST_RETRIES = 1000
+_GLOBAL_ERROR = 100  # What many steps may add up to, in tolerances of one.
 
 
 class _Progress(NamedTuple):
@@ -63,17 +65,20 @@ def _try_step(f: Function, rtol: Any, atol: Any, hmax: Any, target: Array,
                  jnp.where(outside, search.retries + 1, search.retries))
 
 
-def _value_at(target: Array, search: _Search) -> Array:
+def _value_at(target: Array, search: _Search, rtol: Any, atol: Any) -> Array:
   at = search.at
-  short = (at.t < target) & (search.stuck | (search.retries > 0))
+  not_begun = (at.t == target) & (at.start == target)
+  short = not_begun | ((at.t < target) & (search.stuck | (search.retries > 0)))
   share = jnp.where(short, 1, (target - at.start) / (at.t - at.start))
   y = jnp.polyval(at.polynomial, share.astype(at.polynomial.dtype))
   # A solution that meets the edge of its domain at the target may, by its error, do so just before.
   gap = jnp.where(short, target - at.t, 0)
-  lost = gap > _like(at.longest_step, gap) / 10
+  rest = gap.astype(at.slope.dtype) * at.slope
+  lost = ((gap > _like(at.longest_step, gap) / 10)
+          | (ode.mean_error_ratio(rest, rtol, atol, at.y, at.y) > _GLOBAL_ERROR))
   # 0 / 0 only if it is lost, since jax_debug_nans would stop at a constant NaN.
   nan_if_lost = 0 / jnp.logical_not(lost).astype(y.dtype)
-  return jnp.where(short, _like(at.y + gap.astype(at.slope.dtype) * at.slope, y) + nan_if_lost, y)
+  return jnp.where(short, _like(at.y + rest, y) + nan_if_lost, y)
 
 
 def _integrate(func: Function, rtol: Any, atol: Any, mxstep: Any, hmax: Any, y0: Array, ts: Array,
@@ -85,7 +90,7 @@ def _integrate(func: Function, rtol: Any, atol: Any, mxstep: Any, hmax: Any, y0:
     search = lax.while_loop(
         lambda s: (s.at.t < target) & (s.trials < mxstep) & (s.dt > 0) & ~s.stuck,
         functools.partial(_try_step, f, rtol, atol, hmax, target), search)
-    return search._replace(trials=0, retries=0), _value_at(target, search)
+    return search._replace(trials=0, retries=0), _value_at(target, search, rtol, atol)
 
   slope = f(y0, ts[0])
   dt = ode.initial_step_size(f, ts[0], y0, 4, rtol, atol, slope)
@@ -97,6 +102,21 @@ def _integrate(func: Function, rtol: Any, atol: Any, mxstep: Any, hmax: Any, y0:
   return jnp.concatenate([y0[None], ys])
 
 
+def _backward(*arguments: Any) -> Any:
+  """Starts from the last time that was reached, so the NaNs after it matter only if they are used."""
+  *options, (ys, ts, args), cotangent = arguments
+  lost = jnp.isnan(ys).any(1, keepdims=True)
+  rows = lax.iota(np.int32, len(ts))
+  rows = jnp.minimum(rows, jnp.where(lost[:, 0], 0, rows).max())
+
+  def poison(_: Any, x: Array) -> Array:
+    return x + (0 / jnp.logical_not(lost & (x != 0)).astype(x.dtype))
+
+  # As a solve, the test for 0 is hidden from forward mode, which transposes this function.
+  cotangent = lax.custom_linear_solve(lambda x: x, cotangent, poison, symmetric=True)
+  return ode._odeint_rev(*options, (ys[rows], ts[rows], args), cotangent)
+
+
 def retrying_steps(stock: Any) -> Any:
   @functools.wraps(_integrate, assigned=())
   def _odeint(*args: Any) -> Array:
@@ -104,5 +124,5 @@ def retrying_steps(stock: Any) -> Any:
       return _integrate(*args)
 
   solver = custom_derivatives.custom_vjp(_odeint, nondiff_argnums=(0, 1, 2, 3, 4))
-  solver.defvjp(ode._odeint_fwd, ode._odeint_rev)
+  solver.defvjp(ode._odeint_fwd, _backward)
   return solver

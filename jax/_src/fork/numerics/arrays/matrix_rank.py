@@ -1,6 +1,8 @@
 """The `rtol` of `matrix_rank` is relative to the largest singular value. `tol` stays absolute.
 
   jnp.linalg.matrix_rank(jnp.diag(jnp.array([100., 5., .5])), rtol=.01)  # 2; stock's is 3
+
+So does a tolerance given by position, which in NumPy is `tol`.
 """
 
 import functools
@@ -13,18 +15,18 @@ from jax._src.typing import Array, ArrayLike
 
 def _relative(stock: Function) -> Function:
   @functools.wraps(stock)
-  def matrix_rank(M: ArrayLike, rtol: Any = None, *, hermitian: bool = False,
-                  tol: Any = None) -> Array:
+  def matrix_rank(M: ArrayLike, *args: Any, **options: Any) -> Array:
     from jax._src import numpy as jnp
     from jax._src.numpy import linalg, util
 
-    if rtol is not None and tol is None:
+    rtol, hermitian = options.get("rtol"), options.get("hermitian", False)
+    if rtol is not None and options.get("tol") is None and not args:
       matrix = util.ensure_arraylike("jnp.linalg.matrix_rank", M)
       if matrix.ndim >= 2:
         values = linalg.svd(matrix, full_matrices=False, compute_uv=False, hermitian=hermitian)
         largest = values.max(-1, keepdims=True, initial=0)
         return (values > jnp.expand_dims(rtol, np.ndim(rtol)) * largest).sum(-1)
-    return stock(M, rtol, hermitian=hermitian, tol=tol)
+    return stock(M, *args, **options)
   return matrix_rank
 
 
