@@ -5,9 +5,11 @@ VALUE_DIFFERS = {
     "hypot": ["jax.numpy.hypot", "jax.nn.squareplus"],
     "logaddexp": ["jax.numpy.logaddexp", "jax.nn.log_sigmoid", "jax.nn.mish", "jax.nn.softplus"],
     "logaddexp2": ["jax.numpy.logaddexp2"],
+    "lstsq": ["jax.numpy.linalg.lstsq"],  # It gains what its rule needs, which XLA removes.
 }
 ONLY_GRADIENT_DIFFERS = {
     "det-derivatives": ["jax.numpy.linalg.det"],
+    "singular-vectors": ["jax.numpy.linalg.svd"],
     # Only the slope in the exponent.
     "power-slope": ["jax.numpy.float_power", "jax.numpy.geomspace", "jax.numpy.logspace",
                     "jax.numpy.pow", "jax.numpy.power"],

@@ -45,6 +45,8 @@ DIFFERENCES = {
     **{f"jax.lax.{name}": {"__module__"} for name in (
         "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
         "scatter_mul", "scatter_sub")},
+    # The variable of a loop over another module's globals, of which our import is the last.
+    "jax.experimental.roofline.rooflines.prim": {"kind"},
 }
 
 

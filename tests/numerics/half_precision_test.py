@@ -30,8 +30,8 @@ CASES = dict(
     log_softmax=(jax.nn.log_softmax, scipy.special.log_softmax, MANY),
     logmeanexp=(jax.nn.logmeanexp, lambda x: np.log(np.exp(x).mean()), MANY),
     logsumexp=(jax.nn.logsumexp, scipy.special.logsumexp, MANY),
-    softmax=(jax.nn.softmax, scipy.special.softmax, MANY[:1000]),
-    long_softmax=(jax.nn.softmax, scipy.special.softmax, MANY))
+    softmax=(jax.nn.softmax, scipy.special.softmax, MANY),
+    short_softmax=(jax.nn.softmax, scipy.special.softmax, MANY[:1000]))
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -98,47 +98,57 @@ def _is_plain(formula: core.Jaxpr) -> bool:
              for eqn in _without_rules(formula))
 
 
-def with_fallback(stock: type[Any]) -> type[Any]:
+def with_fallback(cls: type[Any]) -> type[Any]:
   """A value that does not move is left bare, so that a custom rule may close over it."""
-  class JetTrace(stock):
-    __slots__ = ()
+  for name, method in dict(__init__=_init, stage_value=_stage_value,
+                           process_primitive=_process_primitive,
+                           process_custom_jvp_call=_process_custom_jvp_call,
+                           process_custom_vjp_call=_process_custom_vjp_call).items():
+    setattr(cls, name, _overriding(getattr(cls, name), method))
+  return cls
 
-    def __init__(self, *args: Any, **kwargs: Any):
-      super().__init__(*args, **kwargs)
-      self.requires_low = False  # Lowering would discard the rule of `custom_root`, for one.
 
-    def stage_value(self, val: Any) -> Any:
-      return _tracer(self, _series(self, super().stage_value(val)))
+def _overriding(stock: hooks.Function, method: Any) -> hooks.Function:
+  return functools.wraps(stock)(lambda *args, **kwargs: method(stock, *args, **kwargs))
 
-    def process_primitive(self, primitive: core.Primitive, tracers: Sequence[Any],
-                          params: dict[str, Any], /) -> Any:
-      args = [_series(self, x) for x in tracers]
-      moves = any(x.terms is not None for x in args)
-      if _is_to_be_lowered(self, primitive, params, args):
-        with core.set_current_trace(self):
-          return primitive.to_lojax(*tracers, **params)
-      if moves and (rule := _rule(primitive, params, args)):
-        with core.set_current_trace(self.parent_trace):
-          results = rule(args, self.order)
-      else:
-        if moves and vma.of_tree(tracers):  # Stock's rules need terms that vary as their primal.
-          with core.set_current_trace(self.parent_trace):
-            tracers = [_tracer(self, _varying_alike(x, self.order)) for x in args]
-        out = super().process_primitive(primitive, tracers, params)
-        results = [_series(self, x) for x in (out if primitive.multiple_results else [out])]
-      out = [_tracer(self, x) for x in results]
-      return out if primitive.multiple_results else out[0]
 
-    def process_custom_jvp_call(self, primitive: core.Primitive, fun: Any, jvp: Any,
-                                tracers: Sequence[Any], /, **params: Any) -> Any:
-      return _custom_call(self, primitive, tracers, dict(params, subfuns=(fun, jvp)))
+def _init(stock: hooks.Function, trace: Any, *args: Any, **kwargs: Any) -> None:
+  stock(trace, *args, **kwargs)
+  trace.requires_low = False  # Lowering would discard the rule of `custom_root`, for one.
 
-    def process_custom_vjp_call(self, primitive: core.Primitive, fun: Any, fwd: Any, bwd: Any,
-                                tracers: Sequence[Any], /, **params: Any) -> Any:
-      return _custom_call(self, primitive, tracers, dict(params, subfuns=(fun, fwd, bwd)))
 
-  JetTrace.__module__, JetTrace.__qualname__ = stock.__module__, stock.__qualname__
-  return JetTrace
+def _stage_value(stock: hooks.Function, trace: Any, val: Any) -> Any:
+  return _tracer(trace, _series(trace, stock(trace, val)))
+
+
+def _process_primitive(stock: hooks.Function, trace: Any, primitive: core.Primitive,
+                       tracers: Sequence[Any], params: dict[str, Any]) -> Any:
+  args = [_series(trace, x) for x in tracers]
+  moves = any(x.terms is not None for x in args)
+  if _is_to_be_lowered(trace, primitive, params, args):
+    with core.set_current_trace(trace):
+      return primitive.to_lojax(*tracers, **params)
+  if moves and (rule := _rule(primitive, params, args)):
+    with core.set_current_trace(trace.parent_trace):
+      results = rule(args, trace.order)
+  else:
+    if moves and vma.of_tree(tracers):  # Stock's rules need terms that vary as their primal.
+      with core.set_current_trace(trace.parent_trace):
+        tracers = [_tracer(trace, _varying_alike(x, trace.order)) for x in args]
+    out = stock(trace, primitive, tracers, params)
+    results = [_series(trace, x) for x in (out if primitive.multiple_results else [out])]
+  out = [_tracer(trace, x) for x in results]
+  return out if primitive.multiple_results else out[0]
+
+
+def _process_custom_jvp_call(_: hooks.Function, trace: Any, primitive: core.Primitive, fun: Any,
+                             jvp: Any, tracers: Sequence[Any], **params: Any) -> Any:
+  return _custom_call(trace, primitive, tracers, dict(params, subfuns=(fun, jvp)))
+
+
+def _process_custom_vjp_call(_: hooks.Function, trace: Any, primitive: core.Primitive, fun: Any,
+                             fwd: Any, bwd: Any, tracers: Sequence[Any], **params: Any) -> Any:
+  return _custom_call(trace, primitive, tracers, dict(params, subfuns=(fun, fwd, bwd)))
 
 
 def _series(trace: Any, x: Any) -> Series:
@@ -221,7 +231,8 @@ def _custom_call(trace: Any, primitive: core.Primitive, tracers: Sequence[Any],
   is_ours = (body.debug_info.func_filename or "").startswith(_OUR_FOLDER)
   if moves and not is_ours:
     # Stock runs the body with no trace. That works for an identity, whose rule may clip a gradient.
-    with contextlib.suppress(errors.UnexpectedTracerError, errors.JAXTypeError), core.eval_context():
+    with (core.eval_context(),
+          contextlib.suppress(errors.UnexpectedTracerError, errors.JAXTypeError)):
       return body.call_wrapped(*tracers)
   with core.set_current_trace(trace.parent_trace):
     # Our formulas stand in for functions that stock expands at a polynomial cost.

@@ -54,9 +54,10 @@ def second(f: Function, x: Array) -> Array:
   (a, b, c), (no_a, no_b, no_c) = singles(x), pairs(slopes)
   # Of the three quotients, the one over the widest gap.
   ab, bc, ca = jnp.abs(b - a), jnp.abs(c - b), jnp.abs(a - c)
-  widest = lambda *options: jnp.where((ab >= bc) & (ab >= ca), options[0],
-                                      jnp.where(bc >= ca, *options[1:]))
+  widest = lambda of_ab, of_bc, of_ca: jnp.where((ab >= bc) & (ab >= ca), of_ab,
+                                                 jnp.where(bc >= ca, of_bc, of_ca))
+  total = lambda three: three[0] + three[1] + three[2]
   ends = widest(no_b, no_c, no_a), widest(no_a, no_b, no_c)
-  return _best(sum(pairs(curvature)) / 6, sum(singles(corners)) / 6, ends,
-               widest(b - a, c - b, a - c), sum(singles(jnp.abs(x))), jnp.abs(x).max(),
+  return _best(total(pairs(curvature)) / 6, total(singles(corners)) / 6, ends,
+               widest(b - a, c - b, a - c), total(singles(jnp.abs(x))), jnp.abs(x).max(),
                float(np.power(dtypes.finfo(x.dtype).eps, 6 / 7)))

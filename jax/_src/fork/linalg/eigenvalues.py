@@ -72,7 +72,7 @@ def _eigh_tridiagonal(stock: Function) -> Function:
         values, vectors = smooth(True, *primals), vectors_of(*primals)
       else:
         values, vectors = smooth(False, *primals)
-      pushed = _times(*tangents[:2], vectors)
+      pushed = _times(tangents[0], tangents[1], vectors)
       slopes = (vectors.conj() * pushed).real.sum(0)
       if only_values:
         return values, slopes

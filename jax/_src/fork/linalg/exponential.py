@@ -11,7 +11,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
 from jax._src import api, dtypes, lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
@@ -53,7 +52,7 @@ def _balancing_units(a: Array) -> Array:
   info, peak = dtypes.finfo(a.dtype), jnp.abs(a).max(initial=0)
   limit = info.maxexp // 4
 
-  def sweep(state: tuple[Array, ...]) -> tuple[Array, ...]:
+  def sweep(state: Any) -> Any:
     _, exponents, _, count = state
     units = 2 ** exponents
     sizes = jnp.abs(a) * _ratios(units)
@@ -75,7 +74,8 @@ def _expm(stock: Function) -> Function:
   def wrapper(A: ArrayLike, *, max_squarings: int = 16, **options: Any) -> Array:
     a, = promote_dtypes_inexact(A)
     limit = _PADE_RANGE.get(dtypes.finfo(a.dtype).bits)
-    if a.ndim != 2 or a.shape[0] != a.shape[1] or not limit:  # Stock maps a stack over this function.
+    if a.ndim != 2 or a.shape[0] != a.shape[1] or not limit:
+      # Stock refuses it, or maps this function over the stack.
       return stock(a, max_squarings=max_squarings, **options)
     units = _balancing_units(lax.stop_gradient(a))
     a *= _ratios(units).astype(a.dtype)

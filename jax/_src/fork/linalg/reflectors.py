@@ -10,6 +10,7 @@ factors jump there, and their tangents are not finite.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from jax._src import ad_util, api, lax
@@ -168,5 +169,5 @@ def hessenberg_jvp(primals: Any, tangents: Any) -> Any:
 
 def tridiagonal_jvp(primals: Any, tangents: Any, *, lower: bool) -> Any:
   packed, *_, taus = results = lax_linalg.tridiagonal_p.bind(*primals, lower=lower)
-  f = per_matrix(lambda *operands: _tridiagonal_tangents(*operands, lower), packed)
+  f = per_matrix(functools.partial(_tridiagonal_tangents, lower=lower), packed)
   return results, f(packed, taus, *tangents)

@@ -13,7 +13,7 @@ from typing import Any
 from jax._src.fork.base.hooks import Function, inside_its_jit
 from jax._src.fork.linalg.matrices import from_triangle, is_complex
 from jax._src.lax import lax
-from jax._src.typing import Array, ArrayLike
+from jax._src.typing import Array
 
 
 def _is_square(a: Array) -> bool:
@@ -22,7 +22,7 @@ def _is_square(a: Array) -> bool:
 
 def eigh(stock: Function) -> Function:
   @functools.wraps(stock)
-  def wrapper(x: ArrayLike, *, lower: bool = True, symmetrize_input: bool = True,
+  def wrapper(x: Any, *, lower: bool = True, symmetrize_input: bool = True,
               **options: Any) -> Any:
     if not symmetrize_input and _is_square(x := lax.asarray(x)):
       x = from_triangle(x, lower)

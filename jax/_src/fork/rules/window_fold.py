@@ -81,7 +81,8 @@ def _blocks(window: int, in_shape: core.Shape, out_shape: core.Shape) -> Array:
 def _elements(operands: Sequence[Array], moving: Sequence[Axis], shape: core.Shape,
               offset: Array) -> tuple[Array, list[Array]]:
   """The element of each window at one offset, and whether it lies inside the operand."""
-  is_inside, indices = offset < math.prod(axis.window for axis in moving), []
+  is_inside = offset < math.prod(axis.window for axis in moving)
+  indices: list[Array] = []
   for i, axis in reversed(list(enumerate(moving))):
     offset, within = divmod(offset, axis.window)
     along = [n if j == i else 1 for j, n in enumerate(shape[:len(moving)])]

@@ -58,7 +58,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, jaxpr: core.Jaxpr
   return out[:n], _replaced(moves, list(map(ad_util.p2tz, out[:n])), out[n:])
 
 
-def _known_part(reducer: core.Jaxpr, unknown_inputs: Flags) -> tuple[core.Jaxpr, Flags]:
+def _known_part(reducer: core.Jaxpr, unknown_inputs: Sequence[bool]) -> tuple[core.Jaxpr, Flags]:
   """The reducer of the results that no unknown input reaches, and which results those are."""
   unknown = [a or b for a, b in zip(*_halves(unknown_inputs))]
   while True:
@@ -87,8 +87,8 @@ def _partial_eval(trace: Any, *tracers: Any, **params: Any) -> Sequence[Any]:
       _primitive, _chosen(known * 2, tracers), _with_reducer(params, reducer)))
 
 
-def _partial_eval_in_checkpoint(saveable: Any, unknown: Flags, instantiated: Flags,
-                                eqn: core.JaxprEqn) -> Any:
+def _partial_eval_in_checkpoint(saveable: Any, unknown: Sequence[bool],
+                                instantiated: Sequence[bool], eqn: core.JaxprEqn) -> Any:
   """As for a loop, the backward pass computes all of it again."""
   reducer, known = _known_part(eqn.params["jaxpr"], unknown)
   first = eqn.replace(invars=_chosen(known * 2, eqn.invars), outvars=_chosen(known, eqn.outvars),

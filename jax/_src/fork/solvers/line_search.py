@@ -77,7 +77,8 @@ def _widen(line: _Line, first_step: Array, maxiter: int) -> tuple[_Bracket, Arra
     found = ~rose & line.is_flat(point)
     low, high = _select(rose, (last, point), (point, last))
     return (_Bracket(low, high, found, trials + 1, _disagreement(low, high)),
-            ~found & (rose | (point.slope >= 0)), jnp.where(point.step >= 1, state[2] + 1, state[2]))
+            ~found & (rose | (point.slope >= 0)),
+            jnp.where(point.step >= 1, state[2] + 1, state[2]))
 
   no = jnp.zeros((), bool)
   empty = _Bracket(line.origin, line.origin, no, 0, jnp.zeros_like(line.origin.value))
@@ -179,7 +180,8 @@ def line_search(f: Function, xk: Any, pk: Any, old_fval: Any = None, old_old_fva
   if old_old_fval is not None:
     # It would repeat the last decrease, which rounding may have made 0.
     guess = (2.02 * (value - old_old_fval) / origin.slope).astype(real)
-    first_step = jnp.where((guess >= float(dtypes.finfo(real).tiny)) & (guess < 1), guess, first_step)
+    is_usable = (guess >= float(dtypes.finfo(real).tiny)) & (guess < 1)
+    first_step = jnp.where(is_usable, guess, first_step)
 
   wide, enclosed = _widen(line, first_step, maxiter)
   narrow = _narrow(line, wide, enclosed)

@@ -103,7 +103,7 @@ def _integrate(func: Function, rtol: Any, atol: Any, mxstep: Any, hmax: Any, y0:
 
 
 def _backward(*arguments: Any) -> Any:
-  """Starts from the last time that was reached, so the NaNs after it matter only if they are used."""
+  """Starts from the last time that was reached, so later NaNs matter only if they are used."""
   *options, (ys, ts, args), cotangent = arguments
   lost = jnp.isnan(ys).any(1, keepdims=True)
   rows = lax.iota(np.int32, len(ts))

@@ -73,18 +73,3 @@ def long_sums_in_float32(stock: Function) -> Function:
   return inside_its_jit(
       _widened, stock,
       lambda x, given: given.get("b") is None and _terms(x, given["axis"]) > _LARGEST)
-
-
-def softmax_without_overflow(stock: Function) -> Function:
-  """The slope of a quotient squares the divisor, which the other rule of `softmax` does not.
-
-  That rule also keeps its residuals in float16.
-  """
-  @functools.wraps(stock)
-  def softmax(x: Any, axis: Any = -1, where: Any = None) -> Any:
-    if _is_half(x) and _terms(x, axis) > math.sqrt(_LARGEST):
-      from jax._src.ops import special  # It imports this module.
-
-      return special._softmax(x, axis, where)
-    return stock(x, axis, where)
-  return long_sums_in_float32(softmax)
