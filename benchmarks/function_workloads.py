@@ -87,7 +87,7 @@ TRAINING = {
 
 LINALG: dict[str, Callable[..., Any]] = {
     "expm": linalg.expm,
-    "svd": lambda a: jnp.linalg.svd(a).U,
+    "svd": lambda a: jnp.linalg.svd(a)[0],
     "polar": lambda a: linalg.polar(a, method="svd")[0],
     "nuclear norm": lambda a: jnp.linalg.norm(a, "nuc"),
     "lstsq": lambda a: jnp.linalg.lstsq(a, jnp.ones(len(a)))[0],

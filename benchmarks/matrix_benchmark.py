@@ -24,8 +24,8 @@ SIZES = {64: 50, 512: 3}  # With the number of turns.
 FUNCTIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "expm": linalg.expm,
     "sqrtm": linalg.sqrtm,
-    "logm": lambda a: linalg.logm(a),  # type: ignore[attr-defined]
-    "fractional_matrix_power": lambda a: linalg.fractional_matrix_power(a, -.3),  # type: ignore[attr-defined]
+    "logm": lambda a: linalg.logm(a),
+    "fractional_matrix_power": lambda a: linalg.fractional_matrix_power(a, -.3),
     "funm": lambda a: linalg.funm(a, jnp.log),  # type: ignore[dict-item,return-value]
     "polar": lambda a: linalg.polar(a)[0],
     "polar by svd": lambda a: linalg.polar(a, method="svd")[0],
