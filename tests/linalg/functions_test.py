@@ -135,6 +135,15 @@ def test_funm_gives_nan_where_its_formula_does_not_hold(f, a):
 
 
 @pytest.mark.sweep
+def test_second_derivative_of_funm_beside_a_close_pair_of_eigenvalues():
+  a = np.float32([[.975, -.812, 1.7], [-.364, .466, -.624], [.269, .701, .988]])
+  e = np.float32(normal(3, 3))
+  slope = lambda a: slope_of_funm(jnp.exp, a, e)
+  blocks = np.kron(np.eye(3), a) + np.kron(np.eye(3, k=1), e)
+  assert_near(jax.jvp(slope, (a,), (e,))[1], 2 * scipy.linalg.expm(blocks)[:3, 6:], 1e-4)
+
+
+@pytest.mark.sweep
 def test_funm_with_a_parameter_in_the_function():
   a = separated(2)
   total = lambda a, t: linalg.funm(a, lambda x: jnp.exp(t * x)).real.trace()

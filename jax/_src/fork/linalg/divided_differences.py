@@ -9,11 +9,9 @@ are computed, and the mean is taken where the quotient cannot tell it from the t
 
 from __future__ import annotations
 
-import numpy as np
 from jax._src import api, dtypes
 from jax._src import numpy as jnp
 from jax._src.fork.base.hooks import Function
-from jax._src.numpy.lax_numpy import diagonal
 from jax._src.typing import Array
 
 
@@ -22,17 +20,18 @@ def derivative(f: Function, direction: complex = 1) -> Function:
 
 
 def _best(mean: Array, rough_mean: Array, ends: tuple[Array, Array], gap: Array,
-          points: Array, radius: Array, rounding: float) -> Array:
+          points: Array, radius: Array) -> Array:
   """The mean or (ends[1] - ends[0]) / gap. `points` is their size, and `radius` that of all."""
   difference, size = ends[1] - ends[0], jnp.abs(ends[0]) + jnp.abs(ends[1])
   mismatch = jnp.abs(mean * gap - difference)
-  agrees = mismatch <= 8 * rounding * (size + points * jnp.abs(mean))
+  eps = float(dtypes.finfo(gap.dtype).eps)
+  agrees = mismatch <= 4 * eps * (size + points * jnp.abs(mean))
   # The function may round worse than its size suggests, as log(1 + x) does near 0.
-  loose = float(dtypes.finfo(gap.dtype).eps) ** .5
+  loose = eps ** .5
   has_converged = ((jnp.abs(mean - rough_mean) < loose * jnp.abs(mean))
                    & (mismatch <= loose * (size + radius * jnp.abs(mean))))
   use_mean = (gap == 0) | (jnp.isfinite(mean) & (agrees | has_converged))
-  return jnp.where(use_mean, mean, difference / jnp.where(use_mean, 1, gap))
+  return jnp.where(use_mean, mean, difference / jnp.where(gap == 0, 1, gap))
 
 
 def first(f: Function, x: Array) -> Array:
@@ -42,22 +41,26 @@ def first(f: Function, x: Array) -> Array:
   centre, values, sizes = slope_at(0), f(x), jnp.abs(x)
   mean = (8 * centre + 5 * (slope_at(-.15 ** .5) + slope_at(.15 ** .5))) / 18
   return _best(mean, centre, (values[:, None], values[None, :]), gap,
-               sizes[:, None] + sizes[None, :], sizes.max(), float(dtypes.finfo(x.dtype).eps))
+               sizes[:, None] + sizes[None, :], sizes.max())
+
+
+def _turns(table: Array) -> tuple[Array, Array, Array]:
+  """Its entries at [i, j, k], [j, k, i] and [k, i, j]."""
+  return table, table.transpose(2, 0, 1), table.transpose(1, 2, 0)
 
 
 def second(f: Function, x: Array) -> Array:
-  """f[x_i, x_j, x_k]. The mean is over the midpoints of the triangle's sides."""
-  curvature = api.vmap(derivative(derivative(f)))((x[None, :] + x[:, None]) / 2)
-  slopes, corners = first(f, x), diagonal(curvature)
-  pairs = lambda y: (y[None, :, :], y[:, None, :], y[:, :, None])  # Without i, j and k.
-  singles = lambda y: (y[:, None, None], y[None, :, None], y[None, None, :])
-  (a, b, c), (no_a, no_b, no_c) = singles(x), pairs(slopes)
-  # Of the three quotients, the one over the widest gap.
-  ab, bc, ca = jnp.abs(b - a), jnp.abs(c - b), jnp.abs(a - c)
-  widest = lambda of_ab, of_bc, of_ca: jnp.where((ab >= bc) & (ab >= ca), of_ab,
-                                                 jnp.where(bc >= ca, of_bc, of_ca))
-  total = lambda three: three[0] + three[1] + three[2]
-  ends = widest(no_b, no_c, no_a), widest(no_a, no_b, no_c)
-  return _best(total(pairs(curvature)) / 6, total(singles(corners)) / 6, ends,
-               widest(b - a, c - b, a - c), total(singles(jnp.abs(x))), jnp.abs(x).max(),
-               float(np.power(dtypes.finfo(x.dtype).eps, 6 / 7)))
+  """f[x_i, x_j, x_k]. The mean over their triangle is by Radon's rule of seven points."""
+  a, b, c = x[:, None, None], x[None, :, None], x[None, None, :]
+  curvature = api.vmap(api.vmap(derivative(derivative(f))))
+  half_at = lambda share: curvature(c + share * ((a - c) + (b - c))) / 2
+  centre = half_at(1 / 3)
+  around = _turns(sum((155 + root) / 1200 * half_at((6 + root) / 21)
+                      for root in (-15 ** .5, 15 ** .5)))
+  slopes = first(f, x)
+  over_ab = _turns(_best(
+      9 / 40 * centre + around[0] + around[1] + around[2], centre,
+      (slopes[:, None, :], slopes[None, :, :]), b - a, abs(a) + abs(b) + abs(c), abs(x).max()))
+  # The quotient over the widest gap. Whole ones are chosen, since XLA may round a tie both ways.
+  ab, bc, ca = abs(b - a), abs(c - b), abs(a - c)
+  return jnp.where((ab >= bc) & (ab >= ca), over_ab[0], jnp.where(bc >= ca, over_ab[1], over_ab[2]))

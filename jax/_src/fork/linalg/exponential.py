@@ -83,6 +83,7 @@ def _expm(stock: Function) -> Function:
     norm, most = jnp.abs(lax.stop_gradient(a)).sum(0).max(initial=0), max_squarings + 1
     times = jnp.ceil(jnp.log2(jnp.maximum(norm / limit, 1)))
     times = jnp.where(times <= most, times, 0)  # Left unscaled, it gets stock's NaN.
+    times = lax.lax.optimization_barrier(times)  # Both uses must see it rounded the same way.
     root = stock(a * (2 ** -times).astype(a.dtype), max_squarings=0, **options)
     return _squared(root, times, most) * _ratios(1 / units).astype(a.dtype)
   return wrapper

@@ -75,11 +75,11 @@ def _tangent(f: Function, a: Array, change: Array) -> Array:
   # Eigenvalues that can leave the real line need a complex derivative.
   along, across = (divided_differences.derivative(f, d)(values) for d in (1, 1j))
   is_analytic = (jnp.abs(across - 1j * along) <= eps ** .5 * jnp.abs(along)).all()
-  valid = (condition <= eps ** (-1 / 4)) & (is_analytic | is_hermitian(lax.stop_gradient(a)))
+  valid = (condition <= eps ** (-1 / 5)) & (is_analytic | is_hermitian(lax.stop_gradient(a)))
   slopes = jnp.where(valid, divided_differences.first(f, values), np.nan)
 
   def matvec(x: tuple[Array, Array]) -> tuple[Array, Array]:
-    table = jnp.where(condition <= eps ** (-1 / 5), divided_differences.second(f, values), np.nan)
+    table = jnp.where(condition <= eps ** (-1 / 7), divided_differences.second(f, values), np.nan)
     moved, e = into_basis(_displacement(a)), x[0]
     bend = table * (moved[:, :, None] * e[None, :, :] + e[:, :, None] * moved[None, :, :])
     return e, x[1] - bend.sum(1)
