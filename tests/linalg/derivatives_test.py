@@ -145,6 +145,12 @@ def test_batches_of_gradients_inside_a_loop(name):
   assert_near(jax.jit(jax.vmap(looped))(*stacks), want, 1e-9)
 
 
+def test_transpose_of_lstsq_in_its_right_hand_side():
+  a, b, weights = separated(2, 4), normal(2), normal(4)
+  got = jax.linear_transpose(lambda b: jnp.linalg.lstsq(a, b)[0], b)(weights)
+  assert_near(got, weights @ np.linalg.pinv(a), 1e-12)
+
+
 @pytest.mark.parametrize("left, transpose", [(True, False), (False, True)])
 def test_transpose_of_ormqr(left, transpose):
   packed, taus, c, weights = (normal(*shape, seed=seed, complex=True)

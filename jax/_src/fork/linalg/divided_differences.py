@@ -55,8 +55,8 @@ def second(f: Function, x: Array) -> Array:
   curvature = api.vmap(api.vmap(derivative(derivative(f))))
   half_at = lambda share: curvature(c + share * ((a - c) + (b - c))) / 2
   centre = half_at(1 / 3)
-  around = _turns(sum((155 + root) / 1200 * half_at((6 + root) / 21)
-                      for root in (-15 ** .5, 15 ** .5)))
+  near, far = ((155 + root) / 1200 * half_at((6 + root) / 21) for root in (-15 ** .5, 15 ** .5))
+  around = _turns(near + far)
   slopes = first(f, x)
   over_ab = _turns(_best(
       9 / 40 * centre + around[0] + around[1] + around[2], centre,

@@ -91,7 +91,9 @@ def smooth_lstsq(stock: Function) -> Function:
     a, b = promote_dtypes_inexact(a, b)
     if a.size == 0:
       return x, residuals, rank, values
-    (u, inverse, v), _ = _kept_part(a, jnp.arange(values.shape[0], dtype=rank.dtype) < rank)
+    # Upstream's rank may seem to depend on b, which would stop a transposition in b.
+    count = stock(a, jnp.zeros_like(a[:, 0]), rcond)[2]
+    (u, inverse, v), _ = _kept_part(a, jnp.arange(values.shape[0], dtype=count.dtype) < count)
     x = _with_tangent_of(x, v @ (inverse @ (adjoint(u) @ b)))
     if residuals.size:
       error = b - a @ x
