@@ -64,6 +64,26 @@ def conforming_custom_vjp(stock: Function) -> Function:
   return _flatten_bwd
 
 
+def _without_early_sums(name: str, jaxpr: core.Jaxpr, cts: list[Any],
+                        owed: list[Axes]) -> list[Any]:
+  """`cts`, the outputs of `jaxpr`, fit for the sums over `owed` that they are about to get.
+
+  A gradient that the rule takes in a replicated value is summed there and then. If that goes
+  into a cotangent that still varies, it would be summed twice, so it must stay on its device.
+  """
+  axes = vma.union(owed) & analysis.implicit_sums(jaxpr)
+  if not (axes and any(follows and axes & each
+                       for follows, each in zip(analysis.follows_sum(jaxpr, axes), owed))):
+    return cts
+  if not all(isinstance(effect, core.NamedAxisEffect) for effect in jaxpr.effects):
+    raise TypeError(  # Evaluating it again would repeat its effects.
+        f"The custom_vjp rule {name} adds a gradient that is summed over {vma.ordered(axes)} to "
+        "one that is not. Apply jax.lax.pcast(..., to='varying') to the function's replicated "
+        "arguments.")
+  return [again if derivatives.is_array(ct) and axes & vma.of(ct) else ct
+          for ct, again in zip(cts, retype.evaluate(jaxpr, [], axes))]
+
+
 @lu.transformation2
 def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequence[Any],
                       gained: Axes, inputs_widened: bool, with_logs: bool, *args: Any) -> Any:
@@ -117,5 +137,9 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
     avals = tree.flatten_up_to(tree_util.tree_unflatten(in_tree, in_avals))
   except ValueError:
     return answer  # Stock has the error message.
+  owed = [vma.of(ct) - vma.of_type(aval) if isinstance(aval, core.ShapedArray)
+          else vma.NO_AXES for ct, aval in zip(leaves, avals)]
+  if any(owed):
+    leaves = _without_early_sums(name, traced(fallback.stock_types.value), leaves, owed)
   cts = tree.unflatten(list(map(conform, range(len(leaves)), leaves, avals)))
   return (cts, answer[1]) if with_logs else cts
