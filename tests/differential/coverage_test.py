@@ -23,6 +23,7 @@ CHANGES_NO_NUMBER = {
     "autodiff": "It gives derivatives that stock refuses, for which tests/autodiff draws programs.",
     "factorizations": "It gives derivatives that stock refuses, which tests/linalg checks.",
     "collectives": "It gives derivatives that stock refuses, which tests/rules checks.",
+    "sort": "It gives a transpose that stock refuses, which tests/rules checks.",
     "ragged_dot": "It gives transposes and batches that stock refuses, which tests/rules checks.",
     "callbacks": "It adds an option to pure_callback.",
     "checks": "It acts under checkify. tests/drop_in compares lowerings without it.",
