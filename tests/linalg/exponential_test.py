@@ -34,6 +34,11 @@ def test_oscillator_in_any_units():
     assert_close(solution(a, 2.), (rotation(2., unit), a @ rotation(2., unit)), rtol=3e-5, atol=0)
 
 
+def test_with_jit_disabled():
+  with jax.disable_jit():
+    assert_close(expm(np.float32(generator(7.75))), rotation(7.75), atol=1e-5)
+
+
 def test_a_triangular_chain_is_not_balanced():
   a = np.eye(10, dtype=np.float32) / 1024 + 1000 * np.eye(10, k=1, dtype=np.float32)
   assert_close(expm(a)[0, -1], np.exp(1 / 1024) * 1000. ** 9 / math.factorial(9), rtol=1e-3)

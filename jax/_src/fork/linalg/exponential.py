@@ -84,7 +84,8 @@ def _expm(stock: Function) -> Function:
     times = jnp.ceil(jnp.log2(jnp.maximum(norm / limit, 1)))
     times = jnp.where(times <= most, times, 0)  # Left unscaled, it gets stock's NaN.
     times = lax.lax.optimization_barrier(times)  # Both uses must see it rounded the same way.
-    root = stock(a * (2 ** -times).astype(a.dtype), max_squarings=0, **options)
+    # It needs no squaring, but with jit disabled stock's loop cannot be empty.
+    root = stock(a * (2 ** -times).astype(a.dtype), max_squarings=min(max_squarings, 1), **options)
     return _squared(root, times, most) * _ratios(1 / units).astype(a.dtype)
   return wrapper
 
