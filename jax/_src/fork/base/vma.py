@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
@@ -13,6 +15,32 @@ NO_AXES: Axes = frozenset()
 
 # The name scope of a psum that differentiation made, and no one wrote.
 COTANGENT_SUM = "cotangent_sum"
+
+# The attribute of a primitive that another library has defined.
+OUTSIDE_JAX = "_is_outside_jax"
+
+
+@dataclasses.dataclass(frozen=True)
+class Tag:
+  """In the name stack, which survives inlining and transformations. It prints as nothing."""
+  meaning: str
+  name = ""
+
+  def wrap(self, stack: list[str]) -> None:
+    pass
+
+STORED = Tag("an equation of a stored jaxpr")
+PULLBACK_CAST = Tag("the cast of a pullback's argument")
+
+
+def tagged(tag: Tag) -> contextlib.AbstractContextManager[Any]:
+  tags: tuple[Any, ...] = (tag,)
+  return source_info_util.set_name_stack(
+      source_info_util.current_name_stack() + source_info_util.NameStack(tags))
+
+
+def is_outside_jax(primitive: core.Primitive) -> bool:
+  return hasattr(primitive, OUTSIDE_JAX)
 
 
 def automatic() -> bool:

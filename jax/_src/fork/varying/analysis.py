@@ -14,10 +14,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from jax._src import core, dtypes, source_info_util
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import Axes
+from jax._src.fork.varying import doubt
 from jax._src.interpreters import partial_eval as pe
 from jax._src.util import weakref_lru_cache
 
 _PLAIN_TYPES = {core.ShapedArray, core.AbstractToken}
+CUSTOM_DERIVATIVES = {"custom_jvp_call", "custom_vjp_call"}
 
 
 def output_axes(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> list[Axes]:
@@ -89,20 +91,22 @@ def _merged(masks: Iterable[int]) -> int:
 @weakref_lru_cache
 def _sources(jaxpr: core.Jaxpr, axis: Hashable) -> list[list[int]]:
   """For each output, the inputs that would pass `axis` on to it."""
-  # A variable that already varies cannot gain the axis, and keeps mask 0. That also
-  # stops the flow at a psum, whose operand always varies.
-  def gained(variables: Sequence[core.Var], masks: Sequence[int]) -> list[int]:
-    return [mask if isinstance(var.aval, core.ShapedArray) and axis not in var.aval.mat.varying
-            else 0 for var, mask in zip(variables, masks)]
-
   def step(eqn: core.JaxprEqn, inputs: list[int]) -> list[int]:
     if not any(inputs):
       return [0] * len(eqn.outvars)
-    return gained(eqn.outvars, _eqn_masks(eqn, axis, inputs))
+    return _newly_varying(eqn.outvars, _eqn_masks(eqn, axis, inputs), axis)
 
-  inputs = gained(jaxpr.invars, [1 << i for i in range(len(jaxpr.invars))])
+  inputs = _newly_varying(jaxpr.invars, [1 << i for i in range(len(jaxpr.invars))], axis)
   return [[i for i in range(mask.bit_length()) if mask >> i & 1]
           for mask in jaxprs.evaluate(jaxpr, inputs, step, lift=lambda _: 0)]
+
+
+def _newly_varying(variables: Sequence[core.Var], masks: Sequence[int],
+                   axis: Hashable) -> list[int]:
+  # A variable that already varies cannot gain the axis, and keeps mask 0. That also
+  # stops the flow at a psum, whose operand always varies.
+  return [mask if isinstance(var.aval, core.ShapedArray) and axis not in var.aval.mat.varying
+          else 0 for var, mask in zip(variables, masks)]
 
 
 def _eqn_masks(eqn: core.JaxprEqn, axis: Hashable, inputs: list[int]) -> list[int]:
@@ -120,8 +124,9 @@ def _eqn_masks(eqn: core.JaxprEqn, axis: Hashable, inputs: list[int]) -> list[in
 
 
 def is_cotangent_sum(eqn: core.JaxprEqn) -> bool:
-  return (eqn.primitive.name == "psum_invariant"
-          and source_info_util.Scope(vma.COTANGENT_SUM) in eqn.source_info.name_stack.stack)
+  return eqn.primitive is doubt.doubt_p or (
+      eqn.primitive.name == "psum_invariant"
+      and source_info_util.Scope(vma.COTANGENT_SUM) in eqn.source_info.name_stack.stack)
 
 
 def written_collectives(*bodies: core.Jaxpr) -> Axes:
@@ -134,6 +139,35 @@ def written_collectives(*bodies: core.Jaxpr) -> Axes:
 
 def cotangent_sums(*bodies: core.Jaxpr) -> Axes:
   return _collective_axes(bodies, is_cotangent_sum)
+
+
+def doubtful_sums(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> Axes:
+  """The axes of the cotangent sums, where a derivative comes to see values that vary more."""
+  def reaches_derivative(axis: Hashable) -> bool:
+    reached = []
+
+    def step(eqn: core.JaxprEqn, masks: list[int]) -> list[int]:
+      if not any(masks):
+        return [0] * len(eqn.outvars)
+      reached.append(eqn)
+      return _newly_varying(eqn.outvars, _eqn_masks(eqn, axis, masks), axis)
+
+    masks = _newly_varying(jaxpr.invars, [int(axis in axes) for axes in inputs], axis)
+    jaxprs.evaluate(jaxpr, masks, step, lift=lambda _: 0)
+    return any(map(_holds_derivative, reached))
+
+  return frozenset(filter(reaches_derivative, _gained(jaxpr, inputs) & cotangent_sums(jaxpr)))
+
+
+def _is_derivative(eqn: core.JaxprEqn) -> bool:
+  return any(type(scope) is source_info_util.Transform and scope.name in ("jvp", "transpose")
+             for scope in eqn.source_info.name_stack.stack)
+
+
+def _holds_derivative(eqn: core.JaxprEqn) -> bool:
+  return _is_derivative(eqn) or any(
+      _is_derivative(inner) for jaxpr in structure.jaxprs_in(eqn.params)
+      for inner in jaxprs.equations(jaxpr))
 
 
 def _collective_axes(bodies: Sequence[core.Jaxpr],
@@ -165,9 +199,8 @@ def _must_retrace(jaxpr: core.Jaxpr, axes: Axes) -> bool:
 def _depends_on_types(eqn: core.JaxprEqn, axes: Axes) -> bool:
   name, shape = eqn.primitive.name, structure.of(eqn.primitive, eqn.params)
   # Whether a gradient is summed over devices depends on the types that it is taken at.
-  for scope in eqn.source_info.name_stack.stack:
-    if type(scope) is source_info_util.Transform and scope.name in ("jvp", "transpose"):
-      return True
+  if _is_derivative(eqn):
+    return True
   if name.startswith("random_"):  # Samplers refuse parameters that vary more than their key.
     return any(_is_key(var.aval) and axes - vma.of_type(var.aval) for var in eqn.invars)
   # Retyping a custom_jvp promotes all of its outputs alike, which is right for one.
@@ -175,6 +208,25 @@ def _depends_on_types(eqn: core.JaxprEqn, axes: Axes) -> bool:
     return True
   return bool(shape and not isinstance(shape, structure.Opaque)
               and must_retrace(axes, *shape.jaxprs))
+
+
+def can_replay(axes: Axes, *bodies: core.Jaxpr) -> bool:
+  """Whether each device can run `bodies` on inputs that gain `axes`, with no new trace."""
+  return all(_can_replay(body, axes) for body in bodies)
+
+
+@weakref_lru_cache
+def _can_replay(jaxpr: core.Jaxpr, axes: Axes) -> bool:
+  def can(eqn: core.JaxprEqn) -> bool:
+    shape = structure.of(eqn.primitive, eqn.params)
+    if not has_fixed_types(eqn, shape) or eqn.primitive.name in CUSTOM_DERIVATIVES:
+      return not shape or isinstance(shape, structure.Opaque) or can_replay(axes, *shape.jaxprs)
+    # Hiding an axis works only from an equation that never saw it.
+    avals = [var.aval for var in (*eqn.invars, *eqn.outvars)]
+    return (set(map(type, avals)) <= _PLAIN_TYPES
+            and len({axes & vma.of_type(aval) for aval in avals}) == 1)
+
+  return all(map(can, jaxpr.eqns))
 
 
 def _is_key(aval: core.AbstractValue) -> bool:

@@ -18,7 +18,7 @@ from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.varying import analysis, fallback, retype, traced
+from jax._src.fork.varying import analysis, doubt, fallback, retype, traced
 from jax._src.interpreters import partial_eval as pe
 
 
@@ -76,7 +76,8 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
   drops_sum = bool(divergent & analysis.cotangent_sums(*jaxprs))
   has_sums = drops_sum or any(retype.summed_axes(x, divergent) for x in reads.values())
   unsound = any(varying - axes for i, axes in enumerate(outputs) if i not in forwarded)
-  if (unsound or has_sums) and not fallback.use_sound_type(name, drops_sum=drops_sum):
+  if (unsound or has_sums) and not fallback.use_sound_type(
+      name, drops_sum=drops_sum and not doubt.is_in(*jaxprs)):
     varying = divergent = vma.NO_AXES
 
   local = divergent if has_sums else vma.NO_AXES

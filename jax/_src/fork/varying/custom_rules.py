@@ -51,12 +51,13 @@ def conforming_custom_vjp(stock: Function) -> Function:
     inputs_widened = fallback.has_widened()
 
     def bwd(*args: Any) -> Any:
-      gained = retype.bwd_gained_axes.get()
-      token = retype.bwd_gained_axes.set(vma.NO_AXES)  # It is not for rules inside this one.
+      equal, differing = retype.bwd_gained_axes.get()
+      token = retype.bwd_gained_axes.set((vma.NO_AXES,) * 2)  # Not for rules inside this one.
       try:
-        conformed = _conform_bwd_rule(rule, rule.debug_info.func_src_info, in_tree,
-                                      tuple(in_avals), gained, inputs_widened, with_logs)
-        avals = tuple(vma.vary_type(aval, gained) for aval in in_avals)
+        avals = tuple(vma.vary_type(aval, differing) for aval in in_avals)
+        conformed = _conform_bwd_rule(rule, rule.debug_info.func_src_info, in_tree, avals, equal,
+                                      inputs_widened and not differing, with_logs)
+        avals = tuple(vma.vary_type(aval, equal) for aval in avals)
         return stock(conformed, in_tree, avals, *options).call_wrapped(*args)
       finally:
         retype.bwd_gained_axes.reset(token)

@@ -13,12 +13,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from jax._src import ad_util, core, dtypes, tree_util
+from jax._src import ad_util, api_util, core, dtypes, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import hooks, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import fallback, retype
+from jax._src.fork.varying import analysis, fallback, retype, traced
 
 
 def _is_zero(x: Any) -> bool:
@@ -32,8 +32,8 @@ def is_array(x: Any) -> bool:
 
 
 def tangent(t: Any, axes: Axes) -> Any:
-  if isinstance(t, ad_util.SymbolicZero):
-    return ad_util.SymbolicZero(vma.vary_type(t.aval, axes))
+  if isinstance(t, (ad_util.SymbolicZero, ad_util.Zero)):
+    return type(t)(vma.vary_type(t.aval, axes))
   return vma.vary(t, axes) if is_array(t) else t
 
 
@@ -95,9 +95,36 @@ def conforming_pullback(stock: Function) -> Function:
   def _vjp3_bwd(in_tree: Any, out_tree: Any, out_zeros: Any, jaxpr: core.Jaxpr,
                 out_avals: Sequence[Any], want_logs: bool, residuals: Any, structured: Any,
                 accumulators: Any, out_ct: Any) -> Any:
+    with vma.tagged(vma.PULLBACK_CAST):
+      out_ct = _cotangents(out_ct, out_avals)
     return stock(in_tree, out_tree, out_zeros, jaxpr, out_avals, want_logs, residuals,
-                 structured, accumulators, _cotangents(out_ct, out_avals))
+                 structured, accumulators, out_ct)
   return hooks.Switch(vma.automatic, _vjp3_bwd, stock)
+
+
+def _structured(tree: Any, avals: Sequence[Any]) -> Any:
+  return tree_util.tree_unflatten(tree_util.tree_structure(tree), avals)
+
+
+def _unmeant_sums(transposed: Function, cotangent: Any, avals: Sequence[Any]) -> Axes:
+  """The axes over which `transposed` sums only because a bare shape stood for its primal.
+
+  Code that keeps a linear map as a jaxpr or a pullback, and knows only its shapes, means each
+  device's own map. Stock refuses the cases that count here, and keeps its sum in the others.
+  """
+  cts = tree_util.tree_leaves(cotangent)
+  if (len(cts) != len(avals) or not all(avals) or fallback.stock_types.value
+      or not any(map(vma.of_type, avals))):
+    return vma.NO_AXES
+  tags = {vma.PULLBACK_CAST}
+  if any(vma.of(ct) != vma.of_type(aval) for ct, aval in zip(cts, avals)):
+    tags.add(vma.STORED)
+  jaxpr = traced.trace(lambda ct: transposed(ct), ft.flatten(((_structured(cotangent, avals),), {})),
+                       api_util.debug_info("linear_transpose", transposed, (cotangent,), {})).jaxpr
+  return vma.union(
+      vma.named_in(eqn.effects) for eqn in jaxpr.eqns
+      if tags.intersection(eqn.source_info.name_stack.stack)
+  ) & analysis.cotangent_sums(jaxpr) - analysis.written_collectives(jaxpr)
 
 
 def conforming_transpose(stock: Function) -> Function:
@@ -106,6 +133,8 @@ def conforming_transpose(stock: Function) -> Function:
     if not vma.automatic():
       return stock(fun, *primals, **kwargs)
     avals: list[Any] = []
+    untyped = all(isinstance(x, core.ShapeDtypeStruct) and x.manual_axis_type is None
+                  for x in tree_util.tree_leaves(primals))
 
     @functools.wraps(fun)
     def recorded(*args: Any) -> Any:
@@ -116,6 +145,11 @@ def conforming_transpose(stock: Function) -> Function:
 
     def transposed(stock_transposed: Function, out_cotangent: Any) -> Any:
       cts = tree_util.tree_leaves(out_cotangent, is_leaf=_is_zero)
+      if untyped and (axes := _unmeant_sums(stock_transposed, out_cotangent, avals)):
+        out_cotangent = _cotangents(vma.vary_tree(out_cotangent, axes),
+                                    [vma.vary_type(aval, axes) for aval in avals])
+        return retype.call(stock_transposed, [_structured(out_cotangent, avals)], out_cotangent,
+                           local=axes)
       # Unlike in vjp, the primal only lends its type, and says nothing of the intent.
       if extra := vma.union(vma.of(ct) - aval.mat.vur for ct, aval in zip(cts, avals) if aval):
         axes = vma.ordered(extra)

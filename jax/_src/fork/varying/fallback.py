@@ -21,7 +21,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jax._src import api_util, config, core, source_info_util, traceback_util, util
-from jax._src.fork.base import hooks, pickling, structure
+from jax._src.fork.base import hooks, jaxprs, pickling, structure, vma
 
 # Part of each equation's context, since derivative rules are traced long after the body.
 stock_types = config.State[bool](
@@ -31,14 +31,8 @@ stock_types = config.State[bool](
 _Site = tuple[str, source_info_util.SourceInfo]  # An operation, and where it was called.
 
 
-@dataclasses.dataclass(frozen=True)
-class _Mark:
-  """In the name stack, which survives inlining and transformations. It prints as nothing."""
-  operation: str
-  name = ""
-
-  def wrap(self, stack: list[str]) -> None:
-    pass
+class _Mark(vma.Tag):
+  """Its meaning is the operation that has widened a type."""
 
 
 @dataclasses.dataclass
@@ -71,19 +65,24 @@ def use_sound_type(operation: str, *, drops_sum: bool = False) -> bool:
   return not stock_types.value
 
 
+def forget_dropped_sums(*bodies: core.Jaxpr) -> None:
+  """Stock rejects the loop around `bodies`, so it never made the sums that were dropped there."""
+  if (call := _current_call.get()) and call.unsummed:
+    lines = {source_info_util.summarize(eqn.source_info) for body in bodies
+             for eqn in jaxprs.equations(body) if structure.jaxprs_in(eqn.params)}
+    call.unsummed = [site for site in call.unsummed
+                     if source_info_util.summarize(site[1]) not in lines]
+
+
 def marking(operation: str | None) -> contextlib.AbstractContextManager[Any]:
   """A context whose equations are known to widen a type, unless `operation` is None."""
-  if operation is None:
-    return contextlib.nullcontext()
-  marks: tuple[Any, ...] = (_Mark(operation),)
-  return source_info_util.set_name_stack(
-      source_info_util.current_name_stack() + source_info_util.NameStack(marks))
+  return contextlib.nullcontext() if operation is None else vma.tagged(_Mark(operation))
 
 
 def _marks(params: dict[str, Any], source: source_info_util.SourceInfo) -> list[_Site]:
   """The marks on one operation, or else the first in its jaxprs."""
   stack: tuple[Any, ...] = source.name_stack.stack
-  return ([(entry.operation, source) for entry in stack if isinstance(entry, _Mark)]
+  return ([(entry.meaning, source) for entry in stack if isinstance(entry, _Mark)]
           or next(filter(None, map(_marks_in, structure.jaxprs_in(params))), []))
 
 

@@ -20,7 +20,7 @@ from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, fallback, traced
+from jax._src.fork.varying import analysis, doubt, fallback, retype, traced
 from jax._src.lax import lax
 from jax._src.lax.control_flow import loops
 
@@ -113,7 +113,9 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     sound = [each | predicate if moves else each
              for each, moves in zip(axes, analysis.moving_carries(body.jaxpr))]
     widens = (sound != axes or has_sums) and fallback.use_sound_type(
-        "while_loop", drops_sum=has_sums and not promoted)
+        "while_loop", drops_sum=has_sums and not (promoted or doubt.is_in(body.jaxpr)))
+    if local and promoted:
+      fallback.forget_dropped_sums(body.jaxpr)
     if widens:
       axes = settle(sound)
     else:
@@ -124,6 +126,10 @@ def _promote_while(cond_fun: Function, body_fun: Function,
       carry = carry.map2(axes, vma.vary)
     if not (may_retrace and analysis.must_retrace(gained, test.jaxpr, body.jaxpr)):
       return test.at(axes, [], local), body.at(axes, axes, local), carry.unflatten()
+    # Each device is on its own in such a loop, so a new trace would find no sum to make.
+    if gained <= local and analysis.can_replay(gained, test.jaxpr, body.jaxpr):
+      return (test.at(axes, [], local, retype.replay), body.at(axes, axes, local, retype.replay),
+              carry.unflatten())
 
 
 def _gained(carry: ft.FlatTree, axes: Sequence[Axes]) -> Axes:

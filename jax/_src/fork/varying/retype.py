@@ -9,8 +9,10 @@ may be made over them, so a gradient taken inside stays on its device.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,24 +21,62 @@ from jax._src import flattree as ft
 from jax._src import linear_util as lu
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import NO_AXES, Axes
-from jax._src.fork.varying import analysis, erasure
+from jax._src.fork.varying import analysis, doubt, erasure
 from jax._src.interpreters import partial_eval as pe
 from jax._src.util import weakref_lru_cache
 
 # The axes that a custom_vjp's inputs gained after it was called, while its bwd runs.
-bwd_gained_axes = contextvars.ContextVar[Axes]("bwd_gained_axes", default=NO_AXES)
+# Along the first they are still equal on all devices, and along the second they differ.
+bwd_gained_axes = contextvars.ContextVar[tuple[Axes, Axes]](
+    "bwd_gained_axes", default=(NO_AXES, NO_AXES))
+
+# Whether the values that gain an axis may differ along it, rather than having only been cast.
+_replaying = contextvars.ContextVar[bool]("replaying", default=False)
+
+Prepare = Callable[[core.JaxprEqn, list[Any]], list[Any]]
 
 
-def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES) -> list[Any]:
+def replay(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
+           prepare: Prepare | None = None) -> list[Any]:
+  """`evaluate`, in place of Python that cannot be traced again. `args` start with the consts."""
+  jaxpr = _without_consts(jaxpr)
+  with _setting(_replaying, True):
+    results = evaluate(jaxpr, args, local, prepare)
+  if axes := analysis.doubtful_sums(jaxpr, _axes(args)) - local:
+    first = next(filter(analysis.is_cotangent_sum, jaxprs.equations(jaxpr)))
+    line = first.params.get("line") or source_info_util.summarize(first.source_info)
+    return [doubt.mark(y, axes, line) for y in results]
+  return results
+
+
+def _without_consts(jaxpr: core.Jaxpr) -> core.Jaxpr:
+  return pe.convert_constvars_jaxpr(jaxpr) if jaxpr.constvars else jaxpr
+
+
+@contextlib.contextmanager
+def _setting[T](variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
+  token = variable.set(value)
+  try:
+    yield
+  finally:
+    variable.reset(token)
+
+
+def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
+             prepare: Prepare | None = None) -> list[Any]:
   trace, outer_stack = core.trace_ctx.trace, source_info_util.current_name_stack()
   staging = isinstance(trace, pe.DynamicJaxprTrace) and not jaxpr.is_high
 
   def step(eqn: core.JaxprEqn, operands: list[Any]) -> list[Any]:
-    gained = NO_AXES
+    gained, lost = NO_AXES, False
     for x, var in zip(operands, eqn.invars):
-      if isinstance(x, core.Tracer) and x.aval is not var.aval:
+      if not isinstance(x, core.Tracer) or x.aval is not var.aval:
         gained |= _gained(x, var)
-    if staging and not gained and not eqn.effects:
+        lost = lost or bool(prepare and vma.of_type(var.aval) - vma.of(x))
+    if prepare and lost:
+      with jaxprs.context(eqn):
+        operands = prepare(eqn, operands)
+    if staging and not (gained or lost or eqn.effects):
       return _copy(trace, eqn, operands, outer_stack)
     with jaxprs.context(eqn):
       if gained or local & vma.named_in(eqn.effects):
@@ -49,14 +89,15 @@ def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES) -> l
 def retyped(jaxpr: core.Jaxpr, inputs: Iterable[Axes], outputs: Iterable[Axes],
             local: Axes = NO_AXES) -> core.Jaxpr:
   """`jaxpr`, with inputs and outputs that vary at least over the given axes."""
-  return _retyped(jaxpr, tuple(inputs), tuple(outputs), local)
+  return _retyped(jaxpr, tuple(inputs), tuple(outputs), local, _replaying.get())
 
 
 @weakref_lru_cache
 def _retyped(jaxpr: core.Jaxpr, inputs: tuple[Axes, ...], outputs: tuple[Axes, ...],
-             local: Axes) -> core.Jaxpr:
+             local: Axes, replaying: bool) -> core.Jaxpr:
   def run(*args: Any) -> list[Any]:
-    return list(map(vma.vary, evaluate(jaxpr, args, local), outputs))
+    with _setting(_replaying, replaying):
+      return list(map(vma.vary, evaluate(jaxpr, args, local), outputs))
 
   return jaxprs.trace_like(jaxpr, run, list(map(vma.vary_type, jaxpr.in_avals, inputs)))
 
@@ -165,10 +206,11 @@ def _erasing_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
   # casts of its own, and so needs operands that are equal on all devices, as hoisted
   # ones are.
   mixed = _mixed_axes(eqn, gained)
-  if mixed - local:
+  if differing := mixed if _replaying.get() else mixed - local:
     raise TypeError(
-        f"{eqn.primitive.name} was traced with an operand that is replicated over "
-        f"{vma.ordered(mixed - local)}, but now gets one that varies. Apply "
+        f"{eqn.primitive.name} at {source_info_util.summarize(eqn.source_info)} "
+        "was traced with an operand that is replicated over "
+        f"{vma.ordered(differing)}, but now gets one that varies. Apply "
         "jax.lax.pcast(..., to='varying') to the value that it is computed from.")
   hidden = gained - mixed
   operands = [erasure.retag(erasure.retag(vma.vary(x, hidden), hidden, "hide"),
@@ -194,16 +236,35 @@ def _psum_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axe
   return _bind(eqn, operands, axes=axes) if axes else operands
 
 
+def _doubt_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
+  return [doubt.mark(operands[0], frozenset(eqn.params["axes"]) - local, eqn.params["line"])]
+
+
 def uniformly(jaxpr: core.Jaxpr, axes: Axes, local: Axes = NO_AXES) -> core.Jaxpr:
   """`jaxpr`, with `axes` added to all of its inputs and outputs."""
   return retyped(jaxpr, [axes] * len(jaxpr.invars), [axes] * len(jaxpr.outvars), local)
 
 
-def _uniform_thunk(thunk: lu.WrappedFun, axes: Axes, local: Axes) -> lu.WrappedFun:
+def _uniform_thunk(thunk: lu.WrappedFun, axes: Axes, local: Axes,
+                   residuals: slice = slice(0)) -> lu.WrappedFun:
   """Retypes a derivative rule, which is only traced when it is needed."""
+  replaying = _replaying.get()
+
+  @functools.cache
   def trace(*zeros: bool) -> tuple[Any, ...]:
-    jaxpr, consts, *rest = thunk.call_wrapped(*zeros)
-    jaxpr = uniformly(jaxpr.with_consts(consts), axes, local)
+    rule, consts, *rest = thunk.call_wrapped(*zeros)
+    rule = rule.with_consts(consts)
+    outputs = [axes] * len(rule.outvars)
+    # A backward rule may branch in Python on a flag that it was given as a residual.
+    outputs[residuals] = [NO_AXES if isinstance(y, core.Literal) else axes
+                          for y in rule.outvars[residuals]]
+
+    def run(*args: Any) -> list[Any]:
+      with _setting(_replaying, False):
+        results = replay(rule, [*consts, *args], local) if replaying else evaluate(rule, args, local)
+      return list(map(vma.vary, results, outputs))
+
+    jaxpr = jaxprs.trace_like(rule, run, [vma.vary_type(aval, axes) for aval in rule.in_avals])
     return jaxpr, jaxpr.consts, *rest
   return lu.wrap_init(trace, debug_info=thunk.debug_info)
 
@@ -225,25 +286,27 @@ def _custom_jvp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
 def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
                      local: Axes) -> list[Any]:
   # On a mixed axis the rule's cotangent would be summed right here, inside the branch.
-  if not _mixed_axes(eqn, gained) or gained - local:
+  replaying = _replaying.get()
+  if not _mixed_axes(eqn, gained) or (gained - local and not replaying):
     return _erasing_rule(eqn, operands, gained, local)
   stock_bwd = eqn.params["bwd"]
 
   def bwd(*args: Any) -> Any:
-    token = bwd_gained_axes.set(bwd_gained_axes.get() | gained)
-    try:
+    equal, differing = bwd_gained_axes.get()
+    axes = (equal, differing | gained) if replaying else (equal | gained, differing)
+    with _setting(bwd_gained_axes, axes):
       return stock_bwd.call_wrapped(*args)
-    finally:
-      bwd_gained_axes.reset(token)
 
   return _bind_uniformly(
       eqn, operands, gained, local, bwd=lu.wrap_init(bwd, debug_info=stock_bwd.debug_info),
-      fwd_jaxpr_thunk=_uniform_thunk(eqn.params["fwd_jaxpr_thunk"], gained, local))
+      fwd_jaxpr_thunk=_uniform_thunk(eqn.params["fwd_jaxpr_thunk"], gained, local,
+                                     residuals=slice(-len(eqn.outvars))))
 
 
 _RULES: dict[str, Callable[[core.JaxprEqn, list[Any], Axes, Axes], list[Any]]] = {
     "custom_jvp_call": _custom_jvp_rule,
     "custom_vjp_call": _custom_vjp_rule,
+    doubt.doubt_p.name: _doubt_rule,
     "preduced": _preduced_rule,
     "psum_invariant": _psum_rule,
     "pvary": _pvary_rule,

@@ -31,14 +31,15 @@ class Traced:
     return list(map(vma.of_type, self.jaxpr.out_avals))
 
   def at(self, inputs: Sequence[Axes], outputs: Sequence[Axes],
-         local: Axes = NO_AXES) -> Callable[..., Any]:
+         local: Axes = NO_AXES, evaluate: Callable[..., list[Any]] = retype.evaluate
+         ) -> Callable[..., Any]:
     """The function, for arguments with axes `inputs`, with results raised to `outputs`."""
     if (not local and [*self.const_axes, *inputs] == list(map(vma.of_type, self.jaxpr.in_avals))
         and all(want <= have for want, have in zip(outputs, self.output_axes))):
       return self.fun  # Stock will find its trace in the cache.
 
     def replay(*args: Any) -> Any:
-      results = retype.evaluate(self.jaxpr, [*self.consts, *tree_util.tree_leaves(args)], local)
+      results = evaluate(self.jaxpr, [*self.consts, *tree_util.tree_leaves(args)], local)
       results[:len(outputs)] = map(vma.vary, results, outputs)
       return self.outputs.update(results).unflatten()
 

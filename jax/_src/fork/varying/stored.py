@@ -1,0 +1,57 @@
+"""Evaluates a stored jaxpr on operands that vary differently from those it was traced with.
+
+  jaxpr = jax.make_jaxpr(f)(replicated)
+  jax.core.eval_jaxpr(jaxpr, jaxpr.consts, varying)
+
+Each device computes the jaxpr on its own operands.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from jax._src import config, core
+from jax._src.fork.base import hooks, structure, vma
+
+
+def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: Any) -> list[Any]:
+  from jax._src.fork.varying import fallback, retype  # `jax.core` loads before their imports.
+
+  values, variables = [*consts, *args], jaxpr.all_invars
+  if len(values) != len(variables):
+    return core.eval_jaxpr(jaxpr, consts, *args, **options)  # It has the error message.
+  if (all(vma.of(x) == vma.of_type(var.aval) for x, var in zip(values, variables))
+      or not fallback.use_sound_type("eval_jaxpr")):
+    with vma.tagged(vma.STORED):
+      return core.eval_jaxpr(jaxpr, consts, *args, **options)
+  with fallback.marking("eval_jaxpr"), vma.tagged(vma.STORED):
+    return retype.replay(jaxpr, values, prepare=_make_up_for_lost_axes)
+
+
+def _make_up_for_lost_axes(eqn: core.JaxprEqn, operands: list[Any]) -> list[Any]:
+  """Casts operands that vary less than they did, as far as the equation needs it."""
+  traced = [vma.of_type(var.aval) for var in eqn.invars]
+  if not (eqn.effects or structure.of(eqn.primitive, eqn.params)):
+    present = vma.union(map(vma.of, operands))
+    traced = [axes & present for axes in traced]
+  return list(map(vma.vary, operands, traced))
+
+
+eval_jaxpr = hooks.Switch(vma.automatic, _evaluate, core.eval_jaxpr)
+eval_jaxpr.__module__ = "jax.core"  # Where pickle finds it.
+
+
+@functools.wraps(core.jaxpr_as_fun)
+def jaxpr_as_fun(closed_jaxpr: core.Jaxpr, *args: Any) -> Any:
+  return functools.partial(_call, closed_jaxpr, *args)
+
+jaxpr_as_fun.__module__ = "jax.extend.core"
+
+
+def _call(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
+  if not vma.automatic():
+    return core.jaxpr_as_fun(jaxpr)(*args)
+  with config.debug_nans(False):  # As stock does.
+    return _evaluate(jaxpr, jaxpr.consts, *args)
