@@ -155,8 +155,8 @@ ROWS = {
     "diffrax ForwardMode": row(ode, solver=dfx.Bosh3(), adjoint=dfx.ForwardMode(), reverse=False),
     "diffrax ImplicitAdjoint": Row(lambda k, w: dfx.diffeqsolve(
         dfx.ODETerm(lambda t, y, args: args[1] - args[0] * y), dfx.Bosh3(), 0., jnp.inf, None, 0.,
-        (k, w), stepsize_controller=dfx.PIDController(1e-4, 1e-4), adjoint=dfx.ImplicitAdjoint(),
-        event=dfx.Event(dfx.steady_state_event())).ys),
+        (k, w), stepsize_controller=dfx.PIDController(1e-6, 1e-6), adjoint=dfx.ImplicitAdjoint(),
+        event=dfx.Event(dfx.steady_state_event(1e-3, 1e-3))).ys),
     "optimistix Newton": row(optimised, optx.root_find, cubic, optx.Newton(**TOLERANCES)),
     "optimistix BFGS": row(optimised, optx.minimise, bowl, optx.BFGS(**TOLERANCES)),
     "optimistix checkpointed BFGS": row(optimised, optx.minimise, bowl, optx.BFGS(1e-3, 1e-3),

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from jax._src import core, mesh, named_sharding, tree_util
+from jax._src import basearray, core, mesh, named_sharding, tree_util
 from jax._src.fork.base.hooks import Function
 
 
@@ -34,17 +34,37 @@ def needs_devices(primitive: core.Primitive, params: dict[str, Any]) -> bool:
   return primitive is core.pvary_p or "axis_name" in params
 
 
+def seen_inside(sharding: Any) -> Any:
+  """The sharding that a body gives an array from outside, if that has explicit axes.
+
+  One that is split along a manual axis would have to be gathered, so it stays as it is. Stock
+  refuses to use it, and says to pass it as an argument.
+  """
+  if not isinstance(sharding, named_sharding.NamedSharding):
+    return sharding
+  outer, inner, spec = sharding.mesh, mesh.get_abstract_mesh(), sharding.spec
+  if (set(outer.explicit_axes).isdisjoint(inner.manual_axes) or outer.shape != inner.shape
+      or spec.unreduced or spec.reduced
+      or set(tree_util.tree_leaves(spec.partitions)) & set(inner.manual_axes)):
+    return sharding
+  return named_sharding.NamedSharding(inner, spec)
+
+
 def brought_in(x: Any) -> Any:
-  """`x` as a value of the body, if it was placed on the same mesh while an axis was explicit."""
+  """`x` with the sharding of `seen_inside`. Stock does this for an automatic mesh."""
+  if not (isinstance(x, (core.Tracer, basearray.Array))
+          and isinstance(aval := core.typeof(x), core.ShapedArray) and aval.sharding.mesh.explicit_axes
+          and (sharding := seen_inside(aval.sharding)) is not aval.sharding):
+    return x
   from jax._src import pjit
 
-  if not isinstance(aval := core.typeof(x) if core.valid_jaxtype(x) else None, core.ShapedArray):
-    return x
-  outer, inner, spec = aval.sharding.mesh, mesh.get_abstract_mesh(), aval.sharding.spec
-  if (not set(outer.explicit_axes) & set(inner.manual_axes) or outer.shape != inner.shape
-      or spec.unreduced or spec.reduced):
-    return x
-  if set(tree_util.tree_leaves(spec.partitions)) & set(inner.manual_axes):
-    return x  # It would have to be gathered. Stock refuses, and says to pass it as an argument.
-  spec = core.modify_spec_for_auto_manual(spec, inner)
-  return pjit.reshard(x, named_sharding.NamedSharding(inner, spec))
+  return pjit.reshard(x, sharding)
+
+
+def matching_inside(stock: Function) -> Function:
+  """An array from outside keeps its type until an operation uses it, and matches either way."""
+  @functools.wraps(stock)
+  def cmp_shape_shd_mat_memsp(t1: core.ShapedArray, t2: core.ShapedArray) -> bool:
+    return stock(t1, t2) or bool(mesh.get_abstract_mesh().manual_axes and stock(
+        *(aval.update(sharding=seen_inside(aval.sharding)) for aval in (t1, t2))))
+  return cmp_shape_shd_mat_memsp

@@ -108,18 +108,17 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     may_retrace = bool(_gained(carry, axes))
     promoted |= may_retrace
     predicate, = analysis.output_axes(test.jaxpr, test.const_axes + axes)
-    local = predicate - analysis.written_collectives(test.jaxpr, body.jaxpr)
-    has_sums = bool(local & analysis.cotangent_sums(test.jaxpr, body.jaxpr))
+    divergent = predicate - analysis.written_collectives(test.jaxpr, body.jaxpr)
+    has_sums = bool(divergent & analysis.cotangent_sums(test.jaxpr, body.jaxpr))
     sound = [each | predicate if moves else each
              for each, moves in zip(axes, analysis.moving_carries(body.jaxpr))]
     widens = (sound != axes or has_sums) and fallback.use_sound_type(
         "while_loop", drops_sum=has_sums and not (promoted or doubt.is_in(body.jaxpr)))
-    if local and promoted:
+    if divergent and promoted:
       fallback.forget_dropped_sums(body.jaxpr)
     if widens:
       axes = settle(sound)
-    else:
-      local = vma.NO_AXES
+    local = divergent if widens else vma.NO_AXES
 
     gained = _gained(carry, axes)
     with fallback.marking("while_loop" if widens else None):
@@ -127,7 +126,8 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     if not (may_retrace and analysis.must_retrace(gained, test.jaxpr, body.jaxpr)):
       return test.at(axes, [], local), body.at(axes, axes, local), carry.unflatten()
     # Each device is on its own in such a loop, so a new trace would find no sum to make.
-    if gained <= local and analysis.can_replay(gained, test.jaxpr, body.jaxpr):
+    if (gained <= divergent and not fallback.stock_types.value
+        and analysis.can_replay(gained, test.jaxpr, body.jaxpr)):
       return (test.at(axes, [], local, retype.replay), body.at(axes, axes, local, retype.replay),
               carry.unflatten())
 

@@ -18,6 +18,7 @@ from typing import Any
 from jax._src import core, mesh, named_sharding, tree_util
 from jax._src.fork.base import hooks, vma
 from jax._src.fork.base.hooks import Function
+from jax._src.fork.varying import constants
 
 
 def comparing_shapes(stock: Function) -> Function:
@@ -38,7 +39,7 @@ def comparing_shapes(stock: Function) -> Function:
 def _plain(struct: core.ShapeDtypeStruct, drop_varying: bool) -> core.ShapeDtypeStruct:
   """`struct` without a sharding that says nothing, and perhaps without its varying axes."""
   changes: dict[str, Any] = {}
-  if struct._dll is None and struct.sharding == _unsharded(struct.ndim):
+  if struct._dll is None and constants.seen_inside(struct.sharding) == _unsharded(struct.ndim):
     changes["sharding"] = None
   if (mat := struct.manual_axis_type) is not None:
     mat = mat.update(varying=vma.NO_AXES) if drop_varying else mat
