@@ -27,7 +27,7 @@ ENV := $(VENV)/ready-$(BACKEND)
 COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
 .PHONY: help wheel install demo test test-edits test-install test-sweep test-numerics test-upstream test-ecosystem \
-  test-differential test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
+  test-differential test-libraries test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
 .DELETE_ON_ERROR:
 # Without bytecode, each of the many processes that import JAX would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -77,6 +77,9 @@ test-install: install  ## install with pip and uv, by every route
 
 test-sweep: install  ## run many more random programs: [COUNT=500]
 	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/varying/random_programs_test.py tests/autodiff/random_programs_test.py
+
+test-libraries: install  ## run other libraries' solvers in shard_map, against vmap: [ARGS="-k lineax"]
+	$(BIN)/pytest -q -n $(JOBS) -m "" tests/varying/libraries_test.py $(ARGS)
 
 test-numerics: install  ## cross every function of the numerics table with every check
 	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics tests/solvers $(ARGS)

@@ -4,6 +4,7 @@ A row is a function of `k`, which each problem has for itself, and `w`, which al
 Starting values are constants, as they usually are.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -32,7 +33,6 @@ WEIGHTS = np.float32([1., -.5, .7, 2.])
 class Row:
   f: Callable
   reverse: bool = True  # Whether the call has a reverse derivative, on one device.
-  rtol: float = 2e-3
 
 
 def ode(k, w, solver, adjoint=dfx.RecursiveCheckpointAdjoint(), **options):  # noqa: B008
@@ -220,7 +220,7 @@ def program(mode, spread, f):
   """A context, a function and its arguments."""
   run = jax.jit(functools.partial(mode, spread, f))
   if spread is not two_problems_a_device:
-    return jax.set_mesh(None), run, (K, W)
+    return contextlib.nullcontext(), run, (K, W)
   explicit = mesh(i=2, explicit=True)
   place = lambda x, spec: jax.device_put(x, jax.NamedSharding(explicit, spec))
   return jax.set_mesh(explicit), run, (place(K, P("i")), place(W, P()))

@@ -1,52 +1,55 @@
-"""Other people's code inside shard_map, with no pcast."""
+"""Other people's code inside shard_map, with no pcast, against the same program under vmap."""
 
-import diffrax
-import flax.linen as nn
+import functools
+
 import jax
 import jax.numpy as jnp
-import numpy as np
-import optax
+import lineax
 import pytest
-from jax import lax
 
-from helpers import assert_close, data
-from varying.oracle import Varying, agrees, arrays, run_safely, sharded
+from helpers import assert_close
+from varying import libraries
+from varying.libraries import MESHES, MODES, ROWS, K, W
+from varying.oracle import run_safely
 
-RATES = Varying(data(3), 4 * data(3))
-
-
-def test_flax_recurrent_network():
-  model, x = nn.RNN(nn.GRUCell(3)), data(2, 1, 5, 2)
-  leaves, tree = jax.tree.flatten(model.init(jax.random.key(0), x[0]))
-  agrees(lambda x, *leaves: model.apply(tree.unflatten(leaves), x), Varying(*x), *leaves)
-
-
-def test_optax_lbfgs_finds_each_devices_own_minimum():
-  def fit(target):
-    loss = lambda w: jnp.cosh(w - target).sum()
-    optimiser = optax.lbfgs()
-
-    def step(_, carry):
-      w, state = carry
-      value, slope = optax.value_and_grad_from_state(loss)(w, state=state)
-      update, state = optimiser.update(slope, state, w, value=value, grad=slope, value_fn=loss)
-      return optax.apply_updates(w, update), state
-
-    return lax.fori_loop(0, 30, step, (jnp.zeros(3), optimiser.init(jnp.zeros(3))))[0]
-
-  assert_close(run_safely(sharded(fit, [RATES]), *arrays([RATES])), RATES.stacked, atol=2e-3)
+# `make test-libraries` runs the rest.
+QUICK = {
+    ("diffrax fixed steps", "values", "explicit"),
+    ("equinox checkpointed loop", "grad outside", "explicit"),
+    ("equinox bounded loop", "grad inside", "automatic"),
+    ("optimistix Levenberg-Marquardt", "values", "automatic"),
+    ("lineax normal equations", "grad inside", "automatic"),
+    ("optax L-BFGS", "values", "automatic"),
+    ("flax LSTM", "values", "automatic"),
+}
 
 
-@pytest.mark.parametrize("adjoint", [
-    diffrax.ForwardMode(),
-    pytest.param(diffrax.RecursiveCheckpointAdjoint(), marks=pytest.mark.xfail(
-        raises=ValueError, reason="Equinox's loop compares the types of its carry itself")),
-])
-def test_diffrax_with_adaptive_steps(adjoint):
-  def solve(rate):
-    return diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda t, y, rate: -rate * y), diffrax.Tsit5(), 0., 1., .1, jnp.ones(3),
-        rate, stepsize_controller=diffrax.PIDController(1e-6, 1e-6), adjoint=adjoint).ys[0]
+def cells():
+  for name, row in ROWS.items():
+    for mode in MODES if row.reverse else ["values"]:
+      for mesh in MESHES:
+        cell = name, mode, mesh
+        yield pytest.param(*cell, marks=[] if cell in QUICK else pytest.mark.sweep)
 
-  assert_close(jax.jit(sharded(solve, [RATES]))(*arrays([RATES])), np.exp(-RATES.stacked),
-               atol=1e-5)
+
+@functools.cache
+def under_vmap(name, mode):
+  _, f, args = libraries.program(MODES[mode], libraries.under_vmap, ROWS[name].f)
+  return jax.device_get(f(*args))
+
+
+@pytest.mark.parametrize("name, mode, mesh", list(cells()))
+def test_agrees_with_vmap(name, mode, mesh):
+  context, f, args = libraries.program(MODES[mode], MESHES[mesh], ROWS[name].f)
+  with context:
+    got = jax.device_get(run_safely(f, *args))
+  assert_close(got, under_vmap(name, mode), rtol=2e-3, atol=1e-4)
+
+
+def test_reverse_jacobian_at_a_shared_point_is_refused():
+  def solve(k, w):
+    operator = lineax.JacobianLinearOperator(libraries.cubic, jnp.ones(2), (k, w), jac="bwd")
+    return lineax.linear_solve(operator, jnp.ones(2)).value
+
+  with pytest.raises(TypeError, match="pcast"):
+    jax.jit(functools.partial(libraries.one_problem_a_device, solve)).lower(K, W)

@@ -72,6 +72,31 @@ def test_sum_that_may_be_wrong_is_refused():
     jax.jit(f)(*arrays([X, W]))
 
 
+def same_shapes(a, b):
+  return jax.eval_shape(lambda: a) == jax.eval_shape(lambda: b)
+
+
+def test_jacobian_in_a_solver_is_refused():
+  def newton_step(x, start):
+    f = lambda y: x * y ** 2 - 1
+    assert same_shapes(start, f(start))
+    return start - jnp.linalg.solve(jax.jacrev(f)(start), f(start))
+
+  with pytest.raises(TypeError, match=r"(?s)stored_test.py:\d+.*pcast"):
+    jax.jit(sharded(newton_step, [X, W])).lower(*arrays([X, W]))
+  agrees(lambda x, w: newton_step(x, w + 0 * x), X, W, order=0)
+
+
+def test_sum_in_a_solver_that_stock_accepts_gives_a_warning():
+  def f(x, w):
+    assert same_shapes(w, 2 * w)
+    return slope_at(x, w)(w)[0]
+
+  with pytest.warns(UserWarning, match="summed over devices"):
+    got = jax.jit(sharded(f, [X, W]))(*arrays([X, W]))
+  assert_close(got, [2 * W * X.stacked.sum(0)] * 2)
+
+
 def test_gradient_is_each_devices_own_in_a_loop_of_its_own():
   def f(x, w):
     slope = slope_at(x, w)

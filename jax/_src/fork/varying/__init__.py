@@ -11,6 +11,12 @@ where two types must match, the less varying is cast up, as `x * y` already does
   derivatives         tangents and cotangents
   custom_rules        what custom_jvp and custom_vjp rules return
   solvers             library code that differentiates inside itself
+  structs             how the results of eval_shape compare
+  stored              a jaxpr that its owner evaluates at other types
+  extensions          the primitives of other libraries
+  doubt               sums that a library may not mean
+  constants           values from trace time, and from outside the body
+  binding             takes a primitive's operands to `extensions` and `constants`
   fallback            keeps programs running that need stock's unsound types
 
 These modules are imported while JAX is half initialised, so they reach for its

@@ -170,6 +170,11 @@ def _holds_derivative(eqn: core.JaxprEqn) -> bool:
       for inner in jaxprs.equations(jaxpr))
 
 
+def implicit_sums(jaxpr: core.Jaxpr) -> Axes:
+  """The axes along which devices meet only because a gradient is summed."""
+  return cotangent_sums(jaxpr) - written_collectives(jaxpr)
+
+
 def _collective_axes(bodies: Sequence[core.Jaxpr],
                      counts: Callable[[core.JaxprEqn], bool]) -> Axes:
   return vma.union(

@@ -77,7 +77,7 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
   has_sums = drops_sum or any(retype.summed_axes(x, divergent) for x in reads.values())
   unsound = any(varying - axes for i, axes in enumerate(outputs) if i not in forwarded)
   if (unsound or has_sums) and not fallback.use_sound_type(
-      name, drops_sum=drops_sum and not doubt.is_in(*jaxprs)):
+      name, drops_sum=drops_sum and not doubt.is_refused(*jaxprs)):
     varying = divergent = vma.NO_AXES
 
   local = divergent if has_sums else vma.NO_AXES

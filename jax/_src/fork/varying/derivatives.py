@@ -13,12 +13,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from jax._src import ad_util, api_util, core, dtypes, tree_util
+from jax._src import ad_util, api_util, core, dtypes, source_info_util, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import hooks, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, fallback, retype, traced
+from jax._src.fork.varying import analysis, doubt, fallback, retype, traced
 
 
 def _is_zero(x: Any) -> bool:
@@ -102,6 +102,17 @@ def conforming_pullback(stock: Function) -> Function:
   return hooks.Switch(vma.automatic, _vjp3_bwd, stock)
 
 
+def doubting_jacobian(stock: Function) -> Function:
+  """A solver takes `jacrev` for `jacfwd`, and cannot know that only the first sums over devices."""
+  @functools.wraps(stock)
+  def _jacrev_unravel(output: Any, primal: Any, rows: Any) -> Any:
+    if (compared := fallback.comparisons()) and vma.automatic():
+      line = source_info_util.summarize(source_info_util.current())
+      rows = doubt.mark(rows, vma.of_tree(output) - vma.of(rows), line, refuse=any(compared))
+    return stock(output, primal, rows)
+  return _jacrev_unravel
+
+
 def _structured(tree: Any, avals: Sequence[Any]) -> Any:
   return tree_util.tree_unflatten(tree_util.tree_structure(tree), avals)
 
@@ -119,12 +130,13 @@ def _unmeant_sums(transposed: Function, cotangent: Any, avals: Sequence[Any]) ->
   tags = {vma.PULLBACK_CAST}
   if any(vma.of(ct) != vma.of_type(aval) for ct, aval in zip(cts, avals)):
     tags.add(vma.STORED)
-  jaxpr = traced.trace(lambda ct: transposed(ct), ft.flatten(((_structured(cotangent, avals),), {})),
-                       api_util.debug_info("linear_transpose", transposed, (cotangent,), {})).jaxpr
+  types = ft.flatten(((_structured(cotangent, avals),), {}))
+  debug = api_util.debug_info("linear_transpose", transposed, (cotangent,), {})
+  jaxpr = traced.trace(lambda ct: transposed(ct), types, debug).jaxpr
   return vma.union(
       vma.named_in(eqn.effects) for eqn in jaxpr.eqns
       if tags.intersection(eqn.source_info.name_stack.stack)
-  ) & analysis.cotangent_sums(jaxpr) - analysis.written_collectives(jaxpr)
+  ) & analysis.implicit_sums(jaxpr)
 
 
 def conforming_transpose(stock: Function) -> Function:

@@ -40,6 +40,8 @@ class _Differences:
   """Where the types of one call of a shard_map differ from stock's."""
   widened: list[_Site] = dataclasses.field(default_factory=list)
   unsummed: list[_Site] = dataclasses.field(default_factory=list)
+  # For each comparison of structs by a library, whether stock would have found them unequal.
+  comparisons: set[bool] = dataclasses.field(default_factory=set)
   # The parameters and source of what the body has bound, searched for marks only if it matters.
   bound: list[tuple[Any, source_info_util.SourceInfo]] = dataclasses.field(default_factory=list)
 
@@ -100,6 +102,10 @@ def watching_for_marks(stock: Callable[..., Any]) -> Callable[..., Any]:
       call.bound += [(params, source_info_util._source_info_context.context)]
     return stock(trace, primitive, tracers, params)
   return process_primitive
+
+
+def comparisons() -> set[bool]:
+  return call.comparisons if (call := _current_call.get()) else set()
 
 
 def has_widened() -> bool:

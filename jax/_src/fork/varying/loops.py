@@ -113,7 +113,7 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     sound = [each | predicate if moves else each
              for each, moves in zip(axes, analysis.moving_carries(body.jaxpr))]
     widens = (sound != axes or has_sums) and fallback.use_sound_type(
-        "while_loop", drops_sum=has_sums and not (promoted or doubt.is_in(body.jaxpr)))
+        "while_loop", drops_sum=has_sums and not (promoted or doubt.is_refused(body.jaxpr)))
     if divergent and promoted:
       fallback.forget_dropped_sums(body.jaxpr)
     if widens:

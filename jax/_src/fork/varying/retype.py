@@ -42,11 +42,15 @@ def replay(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
   jaxpr = _without_consts(jaxpr)
   with _setting(_replaying, True):
     results = evaluate(jaxpr, args, local, prepare)
-  if axes := analysis.doubtful_sums(jaxpr, _axes(args)) - local:
-    first = next(filter(analysis.is_cotangent_sum, jaxprs.equations(jaxpr)))
-    line = first.params.get("line") or source_info_util.summarize(first.source_info)
-    return [doubt.mark(y, axes, line) for y in results]
-  return results
+  return doubted(jaxpr, results, analysis.doubtful_sums(jaxpr, _axes(args)) - local, refuse=True)
+
+
+def doubted(jaxpr: core.Jaxpr, results: list[Any], axes: Axes, refuse: bool) -> list[Any]:
+  """Marks the results of `jaxpr`, which has cotangent sums over `axes`."""
+  if not axes:
+    return results
+  line = doubt.line_of(next(filter(analysis.is_cotangent_sum, jaxprs.equations(jaxpr))))
+  return [doubt.mark(y, axes, line, refuse) for y in results]
 
 
 def _without_consts(jaxpr: core.Jaxpr) -> core.Jaxpr:
@@ -237,7 +241,8 @@ def _psum_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axe
 
 
 def _doubt_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
-  return [doubt.mark(operands[0], frozenset(eqn.params["axes"]) - local, eqn.params["line"])]
+  axes = frozenset(eqn.params["axes"]) - local
+  return [doubt.mark(operands[0], **eqn.params | dict(axes=axes))]
 
 
 def uniformly(jaxpr: core.Jaxpr, axes: Axes, local: Axes = NO_AXES) -> core.Jaxpr:

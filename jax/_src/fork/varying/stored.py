@@ -17,7 +17,7 @@ from jax._src.fork.base import hooks, structure, vma
 
 
 def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: Any) -> list[Any]:
-  from jax._src.fork.varying import fallback, retype  # `jax.core` loads before their imports.
+  from jax._src.fork.varying import analysis, fallback, retype  # `jax.core` loads too early.
 
   values, variables = [*consts, *args], jaxpr.all_invars
   if len(values) != len(variables):
@@ -25,9 +25,14 @@ def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: A
   if (all(vma.of(x) == vma.of_type(var.aval) for x, var in zip(values, variables))
       or not fallback.use_sound_type("eval_jaxpr")):
     with vma.tagged(vma.STORED):
-      return core.eval_jaxpr(jaxpr, consts, *args, **options)
-  with fallback.marking("eval_jaxpr"), vma.tagged(vma.STORED):
-    return retype.replay(jaxpr, values, prepare=_make_up_for_lost_axes)
+      results = core.eval_jaxpr(jaxpr, consts, *args, **options)
+  else:
+    with fallback.marking("eval_jaxpr"), vma.tagged(vma.STORED):
+      results = retype.replay(jaxpr, values, prepare=_make_up_for_lost_axes)
+  # A caller that checks its operands by their shapes does not know that there are other devices.
+  if compared := fallback.comparisons():
+    return retype.doubted(jaxpr, results, analysis.implicit_sums(jaxpr), refuse=any(compared))
+  return results
 
 
 def _make_up_for_lost_axes(eqn: core.JaxprEqn, operands: list[Any]) -> list[Any]:

@@ -24,15 +24,17 @@ from jax._src.fork.varying import constants
 def comparing_shapes(stock: Function) -> Function:
   @functools.wraps(stock)
   def __eq__(self: Any, other: Any) -> bool:
-    if stock(self, other):
-      return True
-    if not (isinstance(other, core.ShapeDtypeStruct) and mesh.get_abstract_mesh().manual_axes):
-      return False
+    equal = stock(self, other)
+    if not (isinstance(other, core.ShapeDtypeStruct) and mesh.get_abstract_mesh().manual_axes
+            and not _is_asked_by_jax(sys._getframe(1))):
+      return equal
     from jax._src.fork.varying import fallback  # Not importable yet when `core` is defined.
 
     varying = vma.automatic() and not fallback.stock_types.value
-    return (stock(_plain(self, varying), _plain(other, varying))
-            and not _is_asked_by_jax(sys._getframe(1)))
+    if not (equal or stock(_plain(self, varying), _plain(other, varying))):
+      return False
+    fallback.comparisons().add(not equal)
+    return True
   return __eq__
 
 
