@@ -2,6 +2,7 @@
 
 import hashlib
 
+import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,6 +91,19 @@ def test_each_device_solves_its_own_problem(name):
   f, x = sharded(f, mesh()), spread(GOOD, mesh())
   assert_close(whole(jax.jit(f)(W, x)), values, rtol=1e-4)
   assert_close(jax.jit(jax.grad(lambda w, x: f(w, x).sum()))(W, x), slopes.sum(), rtol=1e-4)
+
+
+@axis_types
+def test_ensemble_of_diffrax_solves(kind):
+  def decay(w, x):
+    return diffrax.diffeqsolve(
+        diffrax.ODETerm(lambda t, y, _: -w * x * y), diffrax.Bosh3(), 0., 1., .1, 1.,
+        stepsize_controller=diffrax.PIDController(1e-6, 1e-6), max_steps=256).ys[0]
+
+  f, x = sharded(jax.vmap(decay, (None, 0)), mesh(kind)), spread(GOOD, mesh(kind))
+  with jax.set_mesh(mesh(kind)):
+    got = jax.jit(jax.value_and_grad(lambda w, x: f(w, x).sum()))(W, x)
+  assert_close(got, (np.exp(-W * GOOD).sum(), -(GOOD * np.exp(-W * GOOD)).sum()), rtol=1e-3)
 
 
 def positive(x):

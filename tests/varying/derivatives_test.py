@@ -121,3 +121,15 @@ def test_custom_vjp_that_sums_for_a_varying_input_is_still_refused():
 def test_malformed_custom_vjp_gets_stocks_error():
   with pytest.raises(TypeError, match="same container"):
     slopes(scale(lambda x, w, g: (g,)))
+
+
+def test_gradient_that_a_rule_takes_is_not_summed_twice():
+  f = jax.custom_vjp(lambda w, x: jnp.sin(w * x) + w * x)
+
+  def backward(saved, g):
+    w, x = saved
+    in_w, in_x = jax.vjp(lambda w, x: jnp.sin(w * x), w, x)[1](g)
+    return in_w + g * x, in_x + g * w  # The first term is the total, and the second a device's own.
+
+  f.defvjp(lambda w, x: (f(w, x), (w, x)), backward)
+  agrees(f, 1.5, Varying(.5, 2.))

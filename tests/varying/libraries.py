@@ -152,6 +152,9 @@ ROWS = {
     "diffrax event": row(event),
     "diffrax DirectAdjoint": row(ode, solver=dfx.Bosh3(), adjoint=dfx.DirectAdjoint()),
     "diffrax BacksolveAdjoint": row(ode, solver=dfx.Bosh3(), adjoint=dfx.BacksolveAdjoint()),
+    "diffrax BacksolveAdjoint, own end times": Row(lambda k, w: dfx.diffeqsolve(
+        dfx.ODETerm(lambda t, y, args: -args[0] * jnp.sin(args[1] * y)), dfx.ReversibleHeun(), 0.,
+        lax.stop_gradient(k) / 3, .25, 1., (k, w), adjoint=dfx.BacksolveAdjoint()).ys),
     "diffrax ForwardMode": row(ode, solver=dfx.Bosh3(), adjoint=dfx.ForwardMode(), reverse=False),
     "diffrax ImplicitAdjoint": Row(lambda k, w: dfx.diffeqsolve(
         dfx.ODETerm(lambda t, y, args: args[1] - args[0] * y), dfx.Bosh3(), 0., jnp.inf, None, 0.,

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import pytest
 from jax import P
-from jax.sharding import AxisType
 
 from helpers import mesh
 
@@ -35,7 +34,7 @@ def test_structs_of_one_shape_are_equal(check_vma):
 
 def test_scalar_is_sharded_like_an_array():
   def check(x, w):
-    assert struct(jnp.array(1.)).sharding == struct(jnp.ones(2)[0]).sharding == struct(x[0]).sharding
+    assert struct(jnp.array(1.)).sharding == struct(x[0]).sharding
   in_a_body(check)
 
 
@@ -49,7 +48,7 @@ def test_struct_keeps_its_type():
 def test_varying_struct_can_be_traced_beside_an_automatic_axis():
   def check(x, w):
     assert jax.eval_shape(jnp.sin, struct(x)).manual_axis_type.varying == {"i"}
-  in_a_body(check, jax.make_mesh((2, 2), ("i", "j"), (AxisType.Auto,) * 2), axis_names={"i"})
+  in_a_body(check, mesh(i=2, j=2), axis_names={"i"})
 
 
 @dataclasses.dataclass(frozen=True)

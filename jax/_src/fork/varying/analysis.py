@@ -137,6 +137,12 @@ def written_collectives(*bodies: core.Jaxpr) -> Axes:
   return _collective_axes(bodies, lambda eqn: not is_cotangent_sum(eqn))
 
 
+def holds_written_collective(eqn: core.JaxprEqn) -> bool:
+  if inner := structure.jaxprs_in(eqn.params):
+    return bool(written_collectives(*inner))
+  return bool(vma.named_in(eqn.effects)) and not is_cotangent_sum(eqn)
+
+
 def cotangent_sums(*bodies: core.Jaxpr) -> Axes:
   return _collective_axes(bodies, is_cotangent_sum)
 
@@ -157,6 +163,31 @@ def doubtful_sums(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> Axes:
     return any(map(_holds_derivative, reached))
 
   return frozenset(filter(reaches_derivative, _gained(jaxpr, inputs) & cotangent_sums(jaxpr)))
+
+
+def follows_sum(jaxpr: core.Jaxpr, axes: Axes, inputs: Sequence[int] | None = None) -> list[int]:
+  """Which outputs depend on a cotangent sum over `axes`, or on the `inputs` that are set."""
+  def step(eqn: core.JaxprEqn, operands: list[int]) -> list[int]:
+    if not (any(operands) or axes & vma.named_in(eqn.effects)):
+      return [0] * len(eqn.outvars)
+    match structure.of(eqn.primitive, eqn.params):
+      case structure.Call() as call:
+        return follows_sum(call.jaxpr, axes, call.inputs(operands))
+      case structure.Branches(branches):
+        results = [follows_sum(branch, axes, operands[1:]) for branch in branches]
+        return [operands[0] | _merged(each) for each in zip(*results)]
+      case structure.Loop() as loop:
+        test_consts, consts, carry, xs = loop.split(operands)
+        while True:
+          outputs = follows_sum(loop.body, axes, consts + carry + xs)
+          trips = follows_sum(loop.test, axes, test_consts + carry)[0] if loop.test else 0
+          if (grown := [x | y | trips for x, y in zip(carry, outputs)]) == carry:
+            return carry + outputs[len(carry):]
+          carry = grown
+    sums = is_cotangent_sum(eqn) or axes & cotangent_sums(*structure.jaxprs_in(eqn.params))
+    return [int(any(operands) or bool(sums))] * len(eqn.outvars)
+
+  return jaxprs.evaluate(jaxpr, inputs or [0] * len(jaxpr.invars), step, lift=lambda _: 0)
 
 
 def _is_derivative(eqn: core.JaxprEqn) -> bool:

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from jax._src import basearray, core, mesh, named_sharding, tree_util
+from jax._src import core, mesh, named_sharding, tree_util
 from jax._src.fork.base.hooks import Function
 
 
@@ -34,15 +34,15 @@ def needs_devices(primitive: core.Primitive, params: dict[str, Any]) -> bool:
   return primitive is core.pvary_p or "axis_name" in params
 
 
-def seen_inside(sharding: Any) -> Any:
-  """The sharding that a body gives an array from outside, if that has explicit axes.
+def seen_inside(sharding: Any, inner: mesh.AbstractMesh) -> Any:
+  """The sharding that a body on the mesh `inner` gives an array from an explicit mesh.
 
   One that is split along a manual axis would have to be gathered, so it stays as it is. Stock
   refuses to use it, and says to pass it as an argument.
   """
   if not isinstance(sharding, named_sharding.NamedSharding):
     return sharding
-  outer, inner, spec = sharding.mesh, mesh.get_abstract_mesh(), sharding.spec
+  outer, spec = sharding.mesh, sharding.spec
   if (set(outer.explicit_axes).isdisjoint(inner.manual_axes) or outer.shape != inner.shape
       or spec.unreduced or spec.reduced
       or set(tree_util.tree_leaves(spec.partitions)) & set(inner.manual_axes)):
@@ -52,11 +52,12 @@ def seen_inside(sharding: Any) -> Any:
 
 def brought_in(x: Any) -> Any:
   """`x` with the sharding of `seen_inside`. Stock does this for an automatic mesh."""
-  if not (isinstance(x, (core.Tracer, basearray.Array))
-          and isinstance(aval := core.typeof(x), core.ShapedArray) and aval.sharding.mesh.explicit_axes
-          and (sharding := seen_inside(aval.sharding)) is not aval.sharding):
+  aval = getattr(x, "aval", None)
+  if not (isinstance(aval, core.ShapedArray) and aval.sharding.mesh._any_axis_explicit):
     return x
-  from jax._src import pjit
+  if (sharding := seen_inside(aval.sharding, mesh.get_abstract_mesh())) is aval.sharding:
+    return x
+  from jax._src import pjit  # Not importable yet when `core` is defined.
 
   return pjit.reshard(x, sharding)
 
@@ -65,6 +66,9 @@ def matching_inside(stock: Function) -> Function:
   """An array from outside keeps its type until an operation uses it, and matches either way."""
   @functools.wraps(stock)
   def cmp_shape_shd_mat_memsp(t1: core.ShapedArray, t2: core.ShapedArray) -> bool:
-    return stock(t1, t2) or bool(mesh.get_abstract_mesh().manual_axes and stock(
-        *(aval.update(sharding=seen_inside(aval.sharding)) for aval in (t1, t2))))
+    if stock(t1, t2):
+      return True
+    outer, inner = sorted((t1, t2), key=lambda aval: len(aval.sharding.mesh.manual_axes))
+    sharding = seen_inside(outer.sharding, inner.sharding.mesh)
+    return sharding is not outer.sharding and stock(outer.update(sharding=sharding), inner)
   return cmp_shape_shd_mat_memsp

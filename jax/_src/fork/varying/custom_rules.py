@@ -19,6 +19,7 @@ from jax._src.fork.base import hooks, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
 from jax._src.fork.varying import analysis, derivatives, erasure, fallback, retype
+from jax._src.interpreters import batching
 from jax._src.interpreters import partial_eval as pe
 
 
@@ -65,10 +66,48 @@ def conforming_custom_vjp(stock: Function) -> Function:
   return _flatten_bwd
 
 
+def _watched(rule: Function, args: Sequence[Any]) -> tuple[Any, bool, bool]:
+  """The rule's answer, and whether it may hold a written collective, and any collective.
+
+  Knowing that it does not spares a second trace.
+  """
+  trace = core.trace_ctx.trace
+  while isinstance(trace, batching.BatchTrace):
+    trace = trace.parent_trace
+  if not isinstance(trace, pe.DynamicJaxprTrace):
+    return rule(*args), True, True
+  start = len(trace.frame.tracing_eqns)
+  answer = rule(*args)
+  # Only an equation without effects is held by a weak reference.
+  staged: list[Any] = [eqn for eqn in trace.frame.tracing_eqns[start:]
+                       if vma.named_in(getattr(eqn, "effects", core.no_effects))]
+  return answer, any(map(analysis.holds_written_collective, staged)), bool(staged)
+
+
+def _without_early_sums(name: str, jaxpr: core.Jaxpr, cts: list[Any],
+                        owed: list[Axes]) -> list[Any]:
+  """`cts`, the outputs of `jaxpr`, fit for the sums over `owed` that they are about to get.
+
+  A gradient that the rule takes in a replicated value is summed there and then. If that goes
+  into a cotangent that still varies, it would be summed twice, so it must stay on its device.
+  """
+  axes = vma.union(owed) & analysis.implicit_sums(jaxpr)
+  if not (axes and any(follows and axes & each
+                       for follows, each in zip(analysis.follows_sum(jaxpr, axes), owed))):
+    return cts
+  if not all(isinstance(effect, core.NamedAxisEffect) for effect in jaxpr.effects):
+    raise TypeError(  # Evaluating it again would repeat its effects.
+        f"The custom_vjp rule {name} adds a gradient that is summed over {vma.ordered(axes)} to "
+        "one that is not. Apply jax.lax.pcast(..., to='varying') to the function's replicated "
+        "arguments.")
+  return [again if derivatives.is_array(ct) and axes & vma.of(ct) else ct
+          for ct, again in zip(cts, retype.evaluate(jaxpr, [], axes))]
+
+
 @lu.transformation2
 def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequence[Any],
                       gained: Axes, inputs_widened: bool, with_logs: bool, *args: Any) -> Any:
-  answer = rule(*args)
+  answer, has_written, has_collective = _watched(rule, args)
   if config.disable_bwd_checks.value:  # The caller answers for the types.
     return answer
   if with_logs and not (isinstance(answer, (list, tuple)) and len(answer) == 2):
@@ -87,6 +126,17 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
       return pe.trace_to_jaxpr_nocache(
           run, ft.flatten_args(), core.DebugInfo("custom_vjp bwd", name, None, None))[0]
 
+  def on_stock(i: int, extra: Axes) -> Axes:
+    try:
+      return vma.of_type(traced(True).out_avals[i])
+    except (TypeError, ValueError):
+      axes = vma.ordered(extra)
+      raise TypeError(
+          f"The custom_vjp rule {name} uses a collective over {axes}, and returns a varying "
+          "cotangent for a replicated input, so it is unclear whether that has been summed. Apply "
+          f"jax.lax.pcast(..., {axes}, to='varying') to the input, such as a solver's initial "
+          "value.") from None
+
   def conform(i: int, ct: Any, aval: Any) -> Any:
     if ct is None or not isinstance(aval, core.ShapedArray):
       return ct
@@ -95,15 +145,14 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
       return derivatives.cotangent(ct, wanted)
     # The rule was written for a replicated input, and has returned the total.
     ct = erasure.share(ct, gained - aval.mat.varying - vma.of(ct))
-    if differing := vma.of(ct) ^ wanted.mat.varying:
+    if has_written and (differing := vma.of(ct) ^ wanted.mat.varying):
       jaxpr = traced(fallback.stock_types.value)
       slice_, _ = pe.dce_jaxpr(jaxpr, [j == i for j in range(len(jaxpr.outvars))])
       if summed := differing & analysis.written_collectives(slice_):
         # The rule has made its own sum. If stock's types would not fit it either,
         # it goes on unchanged, to stock's error.
         extra, missing = summed & vma.of(ct), summed - vma.of(ct)
-        if (missing and not inputs_widened) or (
-            extra and extra & vma.of_type(traced(True).out_avals[i])):
+        if (missing and not inputs_widened) or (extra and extra & on_stock(i, extra)):
           return ct
         hooks.warn(
             f"The custom_vjp rule {name} sums a cotangent over {vma.ordered(summed)}, but "
@@ -118,5 +167,9 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
     avals = tree.flatten_up_to(tree_util.tree_unflatten(in_tree, in_avals))
   except ValueError:
     return answer  # Stock has the error message.
+  owed = [vma.of(ct) - vma.of_type(aval) if isinstance(aval, core.ShapedArray)
+          else vma.NO_AXES for ct, aval in zip(leaves, avals)]
+  if has_collective and any(owed):
+    leaves = _without_early_sums(name, traced(fallback.stock_types.value), leaves, owed)
   cts = tree.unflatten(list(map(conform, range(len(leaves)), leaves, avals)))
   return (cts, answer[1]) if with_logs else cts

@@ -157,11 +157,11 @@ def conforming_transpose(stock: Function) -> Function:
 
     def transposed(stock_transposed: Function, out_cotangent: Any) -> Any:
       cts = tree_util.tree_leaves(out_cotangent, is_leaf=_is_zero)
-      if untyped and (axes := _unmeant_sums(stock_transposed, out_cotangent, avals)):
-        out_cotangent = _cotangents(vma.vary_tree(out_cotangent, axes),
-                                    [vma.vary_type(aval, axes) for aval in avals])
+      if untyped and (local := _unmeant_sums(stock_transposed, out_cotangent, avals)):
+        out_cotangent = _cotangents(vma.vary_tree(out_cotangent, local),
+                                    [vma.vary_type(aval, local) for aval in avals])
         return retype.call(stock_transposed, [_structured(out_cotangent, avals)], out_cotangent,
-                           local=axes)
+                           local=local)
       # Unlike in vjp, the primal only lends its type, and says nothing of the intent.
       if extra := vma.union(vma.of(ct) - aval.mat.vur for ct, aval in zip(cts, avals) if aval):
         axes = vma.ordered(extra)

@@ -11,15 +11,16 @@ alone if it names a mesh axis in its effects, or makes a replicated type from va
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from jax._src import ad_util, core, tree_util, util
 from jax._src import flattree as ft
-from jax._src.fork.base import vma
+from jax._src.fork.base import structure, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, derivatives, fallback
+from jax._src.fork.varying import analysis, derivatives, erasure, fallback
 from jax._src.interpreters import ad
 from jax._src.interpreters import partial_eval as pe
 
@@ -31,18 +32,25 @@ def bind(stock: Function, primitive: core.Primitive, args: Sequence[Any],
   rule = _adopt(primitive)
   if not (_loses_axes(rule, args, params, axes) and fallback.use_sound_type(primitive.name)):
     return stock(primitive, *args, **params)
+  axes -= _coupled(params)
   with fallback.marking(primitive.name):
     return stock(primitive, *(vma.vary(x, axes) for x in args), **params)
+
+
+def _coupled(params: dict[str, Any]) -> Axes:
+  """The axes along which devices share one problem, since its jaxprs hold collectives."""
+  return analysis.written_collectives(*structure.jaxprs_in(params))
 
 
 def _adopt(primitive: core.Primitive) -> Function:
   """Wraps the rules that the primitive has by now, and returns its own abstract evaluation."""
   if not isinstance(primitive.abstract_eval, _AbstractEval):
-    primitive.abstract_eval = _AbstractEval(primitive.abstract_eval)  # type: ignore[method-assign]
+    primitive.abstract_eval = _AbstractEval(  # type: ignore[method-assign]
+        primitive.abstract_eval, primitive)
   for table, kind in (ad.primitive_jvps, _Jvp), (ad.primitive_transposes, _Transpose):
     if primitive in table and not isinstance(table[primitive], kind):
       table[primitive] = kind(table[primitive], primitive.multiple_results)
-  return primitive.abstract_eval.rule  # type: ignore[attr-defined]
+  return primitive.abstract_eval.rule
 
 
 def _loses_axes(rule: Function, args: Sequence[Any], params: dict[str, Any], axes: Axes) -> bool:
@@ -78,6 +86,7 @@ def _is_active() -> bool:
 class _AbstractEval:
   """A type with no mesh was made from a shape and a dtype alone. It gets the operands' axes."""
   rule: Function
+  primitive: core.Primitive
 
   def __call__(self, /, *avals: Any, **params: Any) -> Any:
     if not (_is_active() and (axes := vma.union(map(vma.of_type, avals)))):
@@ -85,10 +94,27 @@ class _AbstractEval:
     results, effects = _cached(self.rule, *avals, **params)
     if vma.named_in(effects):
       return results, effects
-    return tree_util.tree_map(
-        lambda aval: vma.vary_type(aval, axes)
-        if isinstance(aval, core.ShapedArray) and aval.sharding.mesh.empty else aval,
-        results), effects
+    leaves, tree = tree_util.tree_flatten(results)
+    bare = [isinstance(aval, core.ShapedArray) and aval.sharding.mesh.empty for aval in leaves]
+    wanted = [axes] * len(leaves)
+    if any(bare) and (coupled := _coupled(params)):
+      # A shared result must stay replicated, or its cotangents would differ in a collective.
+      wanted = [axes - coupled | exact & coupled for exact in self._traced_axes(avals, params)]
+    leaves = [vma.vary_type(aval, each) if is_bare else aval
+              for aval, each, is_bare in zip(leaves, wanted, bare, strict=True)]
+    return tree.unflatten(leaves), effects
+
+  def _traced_axes(self, avals: Sequence[Any], params: dict[str, Any]) -> list[Axes]:
+    impl = functools.partial(self.primitive.impl, **params)
+    debug = core.DebugInfo("abstract_eval", self.primitive.name, None, None)
+    try:
+      jaxpr, _ = pe.trace_to_jaxpr_nocache(impl, ft.flatten_args(*avals), debug)
+    except Exception as error:
+      raise TypeError(
+          f"{self.primitive.name} holds a collective, and neither its abstract evaluation nor its "
+          "implementation says which mesh axes its results vary over. Call it outside shard_map, "
+          "with the shard_map inside the function that it is given.") from error
+    return list(map(vma.of_type, jaxpr.out_avals))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,9 +144,13 @@ class _Transpose:
     if not (_is_active() and isinstance(cts, (list, tuple))):
       return cts
     avals = [x.aval if ad.is_undefined_primal(x) else None for x in args]
+    # Between replicated values along a coupled axis, every device has found the same total.
+    shared = _coupled(params) - vma.of_tree(cotangent)
+    cts = [erasure.retag(ct, shared & vma.of(ct) - vma.of_type(aval), "share") if aval else ct
+           for ct, aval in zip(cts, avals)]
     differing = vma.union(vma.of(ct) ^ vma.of_type(aval) for ct, aval in zip(cts, avals)
                           if aval and derivatives.is_array(ct))
-    if differing and differing & _collectives(run):
+    if differing and differing & (_coupled(params) | _collectives(run)):
       return cts  # Another sum or cast could count twice. Stock has the error message.
     return [ad_util.Zero(aval) if aval and isinstance(ct, ad_util.Zero)
             else derivatives.cotangent(ct, aval) for ct, aval in zip(cts, avals)]
@@ -129,4 +159,5 @@ class _Transpose:
 def _collectives(rule: Function) -> Axes:
   arrays = lambda: list(filter(derivatives.is_array, rule()))
   debug = core.DebugInfo("transpose rule", "<unknown>", None, None)
-  return analysis.written_collectives(pe.trace_to_jaxpr_nocache(arrays, ft.flatten_args(), debug)[0])
+  jaxpr, _ = pe.trace_to_jaxpr_nocache(arrays, ft.flatten_args(), debug)
+  return analysis.written_collectives(jaxpr)

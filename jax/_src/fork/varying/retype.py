@@ -39,7 +39,7 @@ Prepare = Callable[[core.JaxprEqn, list[Any]], list[Any]]
 def replay(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
            prepare: Prepare | None = None) -> list[Any]:
   """`evaluate`, in place of Python that cannot be traced again. `args` start with the consts."""
-  jaxpr = _without_consts(jaxpr)
+  jaxpr = pe.convert_constvars_jaxpr(jaxpr)
   with _setting(_replaying, True):
     results = evaluate(jaxpr, args, local, prepare)
   return doubted(jaxpr, results, analysis.doubtful_sums(jaxpr, _axes(args)) - local, refuse=True)
@@ -51,10 +51,6 @@ def doubted(jaxpr: core.Jaxpr, results: list[Any], axes: Axes, refuse: bool) -> 
     return results
   line = doubt.line_of(next(filter(analysis.is_cotangent_sum, jaxprs.equations(jaxpr))))
   return [doubt.mark(y, axes, line, refuse) for y in results]
-
-
-def _without_consts(jaxpr: core.Jaxpr) -> core.Jaxpr:
-  return pe.convert_constvars_jaxpr(jaxpr) if jaxpr.constvars else jaxpr
 
 
 @contextlib.contextmanager
@@ -242,7 +238,7 @@ def _psum_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axe
 
 def _doubt_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
   axes = frozenset(eqn.params["axes"]) - local
-  return [doubt.mark(operands[0], **eqn.params | dict(axes=axes))]
+  return [doubt.mark(operands[0], axes, eqn.params["line"], eqn.params["refuse"])]
 
 
 def uniformly(jaxpr: core.Jaxpr, axes: Axes, local: Axes = NO_AXES) -> core.Jaxpr:
@@ -266,7 +262,8 @@ def _uniform_thunk(thunk: lu.WrappedFun, axes: Axes, local: Axes,
 
     def run(*args: Any) -> list[Any]:
       with _setting(_replaying, False):
-        results = replay(rule, [*consts, *args], local) if replaying else evaluate(rule, args, local)
+        results = (replay(rule, [*consts, *args], local) if replaying
+                   else evaluate(rule, args, local))
       return list(map(vma.vary, results, outputs))
 
     jaxpr = jaxprs.trace_like(rule, run, [vma.vary_type(aval, axes) for aval in rule.in_avals])

@@ -12,27 +12,34 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from jax._src import config, core
-from jax._src.fork.base import hooks, structure, vma
+from jax._src import config, core, util
+from jax._src.fork.base import hooks, jaxprs, structure, vma
 
 
 def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: Any) -> list[Any]:
   from jax._src.fork.varying import analysis, fallback, retype  # `jax.core` loads too early.
 
   values, variables = [*consts, *args], jaxpr.all_invars
-  if len(values) != len(variables):
-    return core.eval_jaxpr(jaxpr, consts, *args, **options)  # It has the error message.
-  if (all(vma.of(x) == vma.of_type(var.aval) for x, var in zip(values, variables))
-      or not fallback.use_sound_type("eval_jaxpr")):
-    with vma.tagged(vma.STORED):
-      results = core.eval_jaxpr(jaxpr, consts, *args, **options)
-  else:
-    with fallback.marking("eval_jaxpr"), vma.tagged(vma.STORED):
-      results = retype.replay(jaxpr, values, prepare=_make_up_for_lost_axes)
+  differs = len(values) == len(variables) and any(
+      vma.of(x) != vma.of_type(var.aval) for x, var in zip(values, variables))
+  if widens := differs and fallback.use_sound_type("eval_jaxpr"):
+    jaxpr = _at_types(jaxpr, tuple(map(core.typeof, values)))
+    consts, args = jaxpr.consts, tuple(values)
+  with fallback.marking("eval_jaxpr" if widens else None), vma.tagged(vma.STORED):
+    results = core.eval_jaxpr(jaxpr, consts, *args, **options)
   # A caller that checks its operands by their shapes does not know that there are other devices.
   if compared := fallback.comparisons():
     return retype.doubted(jaxpr, results, analysis.implicit_sums(jaxpr), refuse=any(compared))
   return results
+
+
+@util.weakref_lru_cache
+def _at_types(jaxpr: core.Jaxpr, avals: tuple[core.AbstractValue, ...]) -> core.Jaxpr:
+  """Kept, since a library may evaluate and differentiate one jaxpr many times."""
+  from jax._src.fork.varying import retype
+
+  run = lambda *values: retype.replay(jaxpr, values, prepare=_make_up_for_lost_axes)
+  return jaxprs.trace_like(jaxpr, run, avals)
 
 
 def _make_up_for_lost_axes(eqn: core.JaxprEqn, operands: list[Any]) -> list[Any]:

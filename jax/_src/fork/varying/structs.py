@@ -33,7 +33,7 @@ def comparing_shapes(stock: Function) -> Function:
     varying = vma.automatic() and not fallback.stock_types.value
     if not (equal or stock(_plain(self, varying), _plain(other, varying))):
       return False
-    fallback.comparisons().add(not equal)
+    fallback.comparisons().add(not equal or _was_filled(self) != _was_filled(other))
     return True
   return __eq__
 
@@ -41,7 +41,8 @@ def comparing_shapes(stock: Function) -> Function:
 def _plain(struct: core.ShapeDtypeStruct, drop_varying: bool) -> core.ShapeDtypeStruct:
   """`struct` without a sharding that says nothing, and perhaps without its varying axes."""
   changes: dict[str, Any] = {}
-  if struct._dll is None and constants.seen_inside(struct.sharding) == _unsharded(struct.ndim):
+  sharding = constants.seen_inside(struct.sharding, mesh.get_abstract_mesh())
+  if struct._dll is None and sharding == _unsharded(struct.ndim):
     changes["sharding"] = None
   if (mat := struct.manual_axis_type) is not None:
     mat = mat.update(varying=vma.NO_AXES) if drop_varying else mat
@@ -50,7 +51,17 @@ def _plain(struct: core.ShapeDtypeStruct, drop_varying: bool) -> core.ShapeDtype
 
 
 def _unsharded(ndim: int) -> named_sharding.NamedSharding:
-  return named_sharding.NamedSharding(mesh.get_abstract_mesh(), core.P(*[None] * ndim))
+  return _unsharded_on(mesh.get_abstract_mesh(), ndim)
+
+
+@functools.cache
+def _unsharded_on(context: mesh.AbstractMesh, ndim: int) -> named_sharding.NamedSharding:
+  return named_sharding.NamedSharding(context, core.P(*[None] * ndim))
+
+
+def _was_filled(struct: core.ShapeDtypeStruct) -> bool:
+  """Whether its sharding is from `with_manual_sharding`, where stock has none."""
+  return struct.sharding is _unsharded(struct.ndim)
 
 
 def _is_asked_by_jax(frame: FrameType | None) -> bool:
