@@ -19,7 +19,7 @@ def noting_origin(stock: Function) -> Function:
   @functools.wraps(stock)
   def __init__(self: Any, name: str) -> None:
     stock(self, name)
-    if not sys._getframe(1).f_code.co_filename.startswith(hooks.JAX_FOLDER):
+    if not hooks.is_in_jax(sys._getframe(1)):
       setattr(self, vma.OUTSIDE_JAX, True)
   return __init__
 

@@ -102,7 +102,7 @@ class _AbstractEval:
       wanted = [axes - coupled | exact & coupled for exact in self._traced_axes(avals, params)]
     leaves = [vma.vary_type(aval, each) if is_bare else aval
               for aval, each, is_bare in zip(leaves, wanted, bare, strict=True)]
-    return tree.unflatten(leaves), effects
+    return tree_util.tree_unflatten(tree, leaves), effects
 
   def _traced_axes(self, avals: Sequence[Any], params: dict[str, Any]) -> list[Axes]:
     impl = functools.partial(self.primitive.impl, **params)
