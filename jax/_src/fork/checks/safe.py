@@ -39,6 +39,7 @@ REASONS = {primitive: reason for reason, primitives in {
     _KEEPS: [
         lax.broadcast_in_dim_p, lax.concatenate_p, lax.copy_p, ad_checkpoint.name_p, core.pvary_p,
         lax.reshape_p, with_varying.retag_p, lax.rev_p, pjit.sharding_constraint_p, lax.split_p,
+        with_varying.doubt_p,
         lax.squeeze_p, lax.lax.stack_p, ad_util.stop_gradient_p, lax.lax.tile_p, lax.transpose_p,
         lax.lax.unstack_p, lax.max_p, lax.min_p],
     _PICKS: [
