@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jax._src import config, core, util
-from jax._src.fork.base import hooks, jaxprs, structure, vma
+from jax._src.fork.base import jaxprs, structure, vma
 
 
 def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: Any) -> list[Any]:
@@ -51,7 +51,10 @@ def _make_up_for_lost_axes(eqn: core.JaxprEqn, operands: list[Any]) -> list[Any]
   return list(map(vma.vary, operands, traced))
 
 
-eval_jaxpr = hooks.Switch(vma.automatic, _evaluate, core.eval_jaxpr)
+@functools.wraps(core.eval_jaxpr)
+def eval_jaxpr(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: Any) -> list[Any]:
+  return (_evaluate if vma.automatic() else core.eval_jaxpr)(jaxpr, consts, *args, **options)
+
 eval_jaxpr.__module__ = "jax.core"  # Where pickle finds it.
 
 
