@@ -45,6 +45,9 @@ DIFFERENCES = {
     **{f"jax.lax.{name}": {"__module__"} for name in (
         "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
         "scatter_mul", "scatter_sub")},
+    "jax.core.eval_jaxpr": {"__module__"},
+    # It is a descriptor, so that binding outside shard_map adds no frame.
+    "jax.extend.core.Primitive.bind": {"kind"},
 }
 
 

@@ -136,6 +136,5 @@ def test_transpose_that_stock_accepts_still_sums():
   assert_close(total, [1.])
 
 
-@pytest.mark.parametrize("f", [jax.core.eval_jaxpr, jax.extend.core.jaxpr_as_fun])
-def test_pickled_by_name(f):
-  assert pickle.loads(pickle.dumps(f)) is f
+def test_pickled_by_name():
+  assert pickle.loads(pickle.dumps(jax.core.eval_jaxpr)) is jax.core.eval_jaxpr

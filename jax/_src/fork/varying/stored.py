@@ -58,15 +58,10 @@ def eval_jaxpr(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: 
 eval_jaxpr.__module__ = "jax.core"  # Where pickle finds it.
 
 
-@functools.wraps(core.jaxpr_as_fun)
-def jaxpr_as_fun(closed_jaxpr: core.Jaxpr, *args: Any) -> Any:
-  return functools.partial(_call, closed_jaxpr, *args)
-
-jaxpr_as_fun.__module__ = "jax.extend.core"
-
-
 def _call(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
   if not vma.automatic():
     return core.jaxpr_as_fun(jaxpr)(*args)
   with config.debug_nans(False):  # As stock does.
     return _evaluate(jaxpr, jaxpr.consts, *args)
+
+jaxpr_as_fun = functools.update_wrapper(util.curry(_call), core.jaxpr_as_fun)
