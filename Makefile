@@ -27,7 +27,7 @@ ENV := $(VENV)/ready-$(BACKEND)
 COMPARE := PYTHONPATH=build $(BIN)/python tests/upstream_suite/compare.py --jobs $(JOBS) $(STOCK)
 
 .PHONY: help wheel install demo test test-edits test-install test-sweep test-numerics test-upstream test-ecosystem \
-  test-differential test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
+  test-differential test-libraries test-together test-distributed test-gpu benchmark figures lint lock rebase pins clean
 .DELETE_ON_ERROR:
 # Without bytecode, each of the many processes that import JAX would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -80,6 +80,9 @@ test-sweep: install  ## run many more random programs: [COUNT=500]
 
 test-numerics: install  ## cross every numerical function and rule with every check
 	$(BIN)/pytest -q -n $(JOBS) -m "" $(addprefix tests/,numerics linalg rules solvers) $(ARGS)
+
+test-libraries: install  ## run other libraries' solvers in shard_map, against vmap: [ARGS="-k lineax"]
+	$(BIN)/pytest -q -n $(JOBS) -m "" tests/varying/libraries_test.py $(ARGS)
 
 test-differential: install  ## compare drawn programs with stock: [COUNT=2000] [SEED=0] [ONLY=regex] [FORK=folder]
 	PYTHONPATH=tests $(BIN)/python -P -m differential.sweep $(STOCK) --cache .work/differential \

@@ -47,6 +47,9 @@ DIFFERENCES = {
         "scatter_mul", "scatter_sub")},
     # The variable of a loop over another module's globals, of which our import is the last.
     "jax.experimental.roofline.rooflines.prim": {"kind"},
+    "jax.core.eval_jaxpr": {"__module__"},
+    # It is a descriptor, so that binding outside shard_map adds no frame.
+    "jax.extend.core.Primitive.bind": {"kind"},
 }
 
 

@@ -1,0 +1,74 @@
+"""A body of `shard_map` may compute constants, and read arrays from outside, under any mesh.
+
+  with jax.set_mesh(explicit_mesh):
+    shard_map(lambda x: x @ w, out_specs=P("i"))(xs)  # w was placed on the mesh
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from jax._src import core, mesh, named_sharding, tree_util
+from jax._src.fork.base.hooks import Function
+
+
+def without_context_devices(stock: Function) -> Function:
+  """A constant is one value, so it is computed on one device, as it is with no context mesh."""
+  @functools.wraps(stock)
+  @contextlib.contextmanager
+  def ensure_compile_time_eval() -> Iterator[None]:
+    with stock(), contextlib.ExitStack() as stack:
+      if mesh.get_abstract_mesh().manual_axes and not mesh.get_concrete_mesh().empty:
+        from jax._src import sharding_impls  # Not importable yet when `core` is defined.
+
+        stack.enter_context(sharding_impls._internal_use_concrete_mesh(mesh.empty_concrete_mesh))
+      yield
+  return ensure_compile_time_eval
+
+
+def needs_devices(primitive: core.Primitive, params: dict[str, Any]) -> bool:
+  """Whether the result can vary though no operand does, so that it is no constant."""
+  return primitive is core.pvary_p or "axis_name" in params
+
+
+def seen_inside(sharding: Any, inner: mesh.AbstractMesh) -> Any:
+  """The sharding that a body on the mesh `inner` gives an array from an explicit mesh.
+
+  One that is split along a manual axis would have to be gathered, so it stays as it is. Stock
+  refuses to use it, and says to pass it as an argument.
+  """
+  if not isinstance(sharding, named_sharding.NamedSharding):
+    return sharding
+  outer, spec = sharding.mesh, sharding.spec
+  if (set(outer.explicit_axes).isdisjoint(inner.manual_axes) or outer.shape != inner.shape
+      or spec.unreduced or spec.reduced
+      or set(tree_util.tree_leaves(spec.partitions)) & set(inner.manual_axes)):
+    return sharding
+  return named_sharding.NamedSharding(inner, spec)
+
+
+def brought_in(x: Any) -> Any:
+  """`x` with the sharding of `seen_inside`. Stock does this for an automatic mesh."""
+  aval = getattr(x, "aval", None)
+  if not (isinstance(aval, core.ShapedArray) and aval.sharding.mesh._any_axis_explicit):
+    return x
+  if (sharding := seen_inside(aval.sharding, mesh.get_abstract_mesh())) is aval.sharding:
+    return x
+  from jax._src import pjit  # Not importable yet when `core` is defined.
+
+  return pjit.reshard(x, sharding)
+
+
+def matching_inside(stock: Function) -> Function:
+  """An array from outside keeps its type until an operation uses it, and matches either way."""
+  @functools.wraps(stock)
+  def cmp_shape_shd_mat_memsp(t1: core.ShapedArray, t2: core.ShapedArray) -> bool:
+    if stock(t1, t2):
+      return True
+    outer, inner = sorted((t1, t2), key=lambda aval: len(aval.sharding.mesh.manual_axes))
+    sharding = seen_inside(outer.sharding, inner.sharding.mesh)
+    return sharding is not outer.sharding and stock(outer.update(sharding=sharding), inner)
+  return cmp_shape_shd_mat_memsp
