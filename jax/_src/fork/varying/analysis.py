@@ -7,19 +7,22 @@ deep the loops or long the chain of carries.
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 from jax._src import core, dtypes, source_info_util
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import doubt
+from jax._src.fork.varying import classic_calls, doubt
 from jax._src.interpreters import partial_eval as pe
 from jax._src.util import weakref_lru_cache
 
 _PLAIN_TYPES = {core.ShapedArray, core.AbstractToken}
-CUSTOM_DERIVATIVES = {"custom_jvp_call", "custom_vjp_call"}
+_CUSTOM_DERIVATIVES = {"custom_jvp_call", "custom_vjp_call"}
 
 
 def output_axes(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> list[Axes]:
@@ -208,11 +211,37 @@ def implicit_sums(jaxpr: core.Jaxpr) -> Axes:
 
 def _collective_axes(bodies: Sequence[core.Jaxpr],
                      counts: Callable[[core.JaxprEqn], bool]) -> Axes:
-  return vma.union(
-      vma.named_in(eqn.effects) for body in bodies if vma.named_in(body.effects)
-      for eqn in jaxprs.equations(body)
-      if eqn.effects and eqn.primitive.name != "axis_index"
-      and not structure.jaxprs_in(eqn.params) and counts(eqn))
+  return vma.union(vma.named_in(eqn.effects) for body in bodies for eqn in _collectives(body)
+                   if counts(eqn))
+
+
+def _collectives(jaxpr: core.Jaxpr) -> list[core.JaxprEqn]:
+  return [eqn for eqn in (jaxprs.equations(jaxpr) if vma.named_in(jaxpr.effects) else ())
+          if eqn.effects and vma.named_in(eqn.effects) and eqn.primitive.name != "axis_index"
+          and not structure.jaxprs_in(eqn.params)]
+
+
+@dataclasses.dataclass(frozen=True)
+class _AmongSome(vma.Tag):
+  axes: Axes
+
+
+def among_some(axes: Axes) -> contextlib.AbstractContextManager[Any]:
+  """A context whose equations, and their derivatives, only some devices along `axes` may run."""
+  return vma.tagged(_AmongSome("divergent", axes)) if axes else contextlib.nullcontext()
+
+
+def collective_among_some(axes: Axes, *bodies: core.Jaxpr) -> tuple[core.JaxprEqn, Axes] | None:
+  """The first collective that was made `among_some` of `axes`, and the axes of all such."""
+  marked = vma.union(
+      vma.named_in(eqn.effects) & tag.axes for body in bodies if axes & vma.named_in(body.effects)
+      for eqn in jaxprs.equations(body) for tag in eqn.source_info.name_stack.stack
+      if isinstance(tag, _AmongSome))
+  found = [eqn for body in bodies if axes & marked for eqn in _collectives(body)
+           if axes & marked & vma.named_in(eqn.effects)]
+  if not found:
+    return None
+  return found[0], axes & marked & vma.union(vma.named_in(eqn.effects) for eqn in found)
 
 
 def has_fixed_types(eqn: core.JaxprEqn, shape: structure.Shape | None) -> bool:
@@ -255,7 +284,8 @@ def can_replay(axes: Axes, *bodies: core.Jaxpr) -> bool:
 def _can_replay(jaxpr: core.Jaxpr, axes: Axes) -> bool:
   def can(eqn: core.JaxprEqn) -> bool:
     shape = structure.of(eqn.primitive, eqn.params)
-    if not has_fixed_types(eqn, shape) or eqn.primitive.name in CUSTOM_DERIVATIVES:
+    if (not has_fixed_types(eqn, shape) or eqn.primitive.name in _CUSTOM_DERIVATIVES
+        or classic_calls.has_one(eqn)):
       return not shape or isinstance(shape, structure.Opaque) or can_replay(axes, *shape.jaxprs)
     # Hiding an axis works only from an equation that never saw it.
     avals = [var.aval for var in (*eqn.invars, *eqn.outvars)]

@@ -9,7 +9,7 @@ unless the rule has done it.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax._src import config, core, tree_util
@@ -18,7 +18,15 @@ from jax._src import linear_util as lu
 from jax._src.fork.base import hooks, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, derivatives, erasure, fallback, retype
+from jax._src.fork.varying import (
+  analysis,
+  classic_calls,
+  derivatives,
+  erasure,
+  fallback,
+  final_sums,
+  retype,
+)
 from jax._src.interpreters import batching
 from jax._src.interpreters import partial_eval as pe
 
@@ -26,12 +34,11 @@ from jax._src.interpreters import partial_eval as pe
 def conforming_custom_jvp(stock: Function) -> Function:
   @functools.wraps(stock)
   def _flatten_jvp(rule: lu.WrappedFun, *args: Any) -> Any:
-    return stock(_conform_jvp_rule(rule) if vma.automatic() else rule, *args)
+    return stock(lu.transformation2(conform_jvp_rule)(rule) if vma.automatic() else rule, *args)
   return _flatten_jvp
 
 
-@lu.transformation2
-def _conform_jvp_rule(rule: Function, *args: Any) -> Any:
+def conform_jvp_rule(rule: Function, *args: Any) -> Any:
   pair = rule(*args)
   if not (isinstance(pair, (list, tuple)) and len(pair) == 2):
     return pair
@@ -49,21 +56,34 @@ def conforming_custom_vjp(stock: Function) -> Function:
     options = out_trees, primal, symbolic_zeros, with_logs
     if not vma.automatic():
       return stock(rule, in_tree, in_avals, *options)
-    inputs_widened = fallback.has_widened()
 
-    def bwd(*args: Any) -> Any:
-      equal, differing = retype.bwd_gained_axes.get()
-      token = retype.bwd_gained_axes.set((vma.NO_AXES,) * 2)  # Not for rules inside this one.
-      try:
-        avals = tuple(vma.vary_type(aval, differing) for aval in in_avals)
-        conformed = _conform_bwd_rule(rule, rule.debug_info.func_src_info, in_tree, avals, equal,
-                                      inputs_widened and not differing, with_logs)
-        avals = tuple(vma.vary_type(aval, equal) for aval in avals)
-        return stock(conformed, in_tree, avals, *options).call_wrapped(*args)
-      finally:
-        retype.bwd_gained_axes.reset(token)
+    def at_types(conformed: Function, avals: Sequence[Any]) -> Function:
+      conformed_rule = lu.wrap_init(conformed, debug_info=rule.debug_info)
+      return stock(conformed_rule, in_tree, avals, *options).call_wrapped
+
+    bwd = conforming_bwd(rule.call_wrapped, rule.debug_info.func_src_info, in_tree, in_avals,
+                         with_logs, at_types, isinstance(rule.f, classic_calls.Delegate))
     return lu.wrap_init(bwd, debug_info=rule.debug_info)
   return _flatten_bwd
+
+
+def conforming_bwd(rule: Function, name: str, in_tree: Any, in_avals: Sequence[Any],
+                   with_logs: bool, at_types: Callable[[Function, Sequence[Any]], Function],
+                   delegates: bool = False) -> Function:
+  """`at_types(rule, avals)`, stock's flat rule, for the types that the inputs come to have."""
+  inputs_widened = fallback.has_widened()
+
+  def bwd(*args: Any) -> Any:
+    equal, differing = retype.bwd_gained_axes.get()
+    avals = tuple(vma.vary_type(aval, differing) for aval in in_avals)
+    wanted = tuple(vma.vary_type(aval, equal) for aval in avals)
+    if delegates:
+      return at_types(rule, wanted)(*args)
+    conformed = functools.partial(_conform_bwd_rule, rule, name, in_tree, avals, equal,
+                                  inputs_widened and not differing, with_logs)
+    with retype.setting(retype.bwd_gained_axes, (vma.NO_AXES,) * 2):  # Not for rules inside it.
+      return at_types(conformed, wanted)(*args)
+  return bwd
 
 
 def _watched(rule: Function, args: Sequence[Any]) -> tuple[Any, bool, bool]:
@@ -104,19 +124,30 @@ def _without_early_sums(name: str, jaxpr: core.Jaxpr, cts: list[Any],
           for ct, again in zip(cts, retype.evaluate(jaxpr, [], axes))]
 
 
-@lu.transformation2
 def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequence[Any],
                       gained: Axes, inputs_widened: bool, with_logs: bool, *args: Any) -> Any:
-  answer, has_written, has_collective = _watched(rule, args)
   if config.disable_bwd_checks.value:  # The caller answers for the types.
-    return answer
-  if with_logs and not (isinstance(answer, (list, tuple)) and len(answer) == 2):
-    return answer
+    return rule(*args)
 
   def flatten(answer: Any) -> tuple[list[Any], Any]:
     cts = answer[0] if with_logs else answer
     return tree_util.tree_flatten(tuple(cts) if isinstance(cts, list) else cts,
                                   is_leaf=lambda x: x is None)
+
+  def input_types(answer: Any) -> list[Any] | None:
+    """One for each leaf. None if the answer is malformed, for which stock has the message."""
+    if with_logs and not (isinstance(answer, (list, tuple)) and len(answer) == 2):
+      return None
+    try:
+      return flatten(answer)[1].flatten_up_to(tree_util.tree_unflatten(in_tree, in_avals))
+    except ValueError:
+      return None
+
+  for axis in vma.ordered(gained):
+    rule = functools.partial(final_sums.left_out, rule, name, axis, input_types)
+  answer, has_written, has_collective = _watched(rule, args)
+  if (avals := input_types(answer)) is None:
+    return answer
 
   @functools.cache
   def traced(stock_types: bool) -> core.Jaxpr:
@@ -163,10 +194,6 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
     return derivatives.cotangent(ct, wanted)
 
   leaves, tree = flatten(answer)
-  try:
-    avals = tree.flatten_up_to(tree_util.tree_unflatten(in_tree, in_avals))
-  except ValueError:
-    return answer  # Stock has the error message.
   owed = [vma.of(ct) - vma.of_type(aval) if isinstance(aval, core.ShapedArray)
           else vma.NO_AXES for ct, aval in zip(leaves, avals)]
   if has_collective and any(owed):

@@ -20,7 +20,7 @@ from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, doubt, fallback, retype, traced
+from jax._src.fork.varying import analysis, doubt, fallback, refs, retype, traced
 from jax._src.lax import lax
 from jax._src.lax.control_flow import loops
 
@@ -30,7 +30,7 @@ def promoting_scan(stock: Function) -> Function:
   @traceback_util.api_boundary
   def scan(f: Function, init: Any, xs: Any = None, length: int | None = None,
            reverse: bool = False, unroll: int | bool = 1, _split_transpose: bool = False) -> Any:
-    if vma.automatic() and callable(f) and not (config.disable_jit.value or config.scan3.value):
+    if vma.automatic() and callable(f) and not config.disable_jit.value:
       f, init = _promote_scan(f, init, xs, length)
     return stock(f, init, xs, length, reverse, unroll, _split_transpose)
   return scan
@@ -123,13 +123,18 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     gained = _gained(carry, axes)
     with fallback.marking("while_loop" if widens else None):
       carry = carry.map2(axes, vma.vary)
-    if not (may_retrace and analysis.must_retrace(gained, test.jaxpr, body.jaxpr)):
-      return test.at(axes, [], local), body.at(axes, axes, local), carry.unflatten()
-    # Each device is on its own in such a loop, so a new trace would find no sum to make.
-    if (gained <= divergent and not fallback.stock_types.value
-        and analysis.can_replay(gained, test.jaxpr, body.jaxpr)):
-      return (test.at(axes, [], local, retype.replay), body.at(axes, axes, local, retype.replay),
-              carry.unflatten())
+    evaluate: Function = retype.evaluate
+    if may_retrace and analysis.must_retrace(gained, test.jaxpr, body.jaxpr):
+      # If each device is on its own in the loop, a new trace would find no sum to make.
+      if not (gained <= divergent and not fallback.stock_types.value
+              and analysis.can_replay(gained, test.jaxpr, body.jaxpr)):
+        continue
+      evaluate = retype.replay
+    refs.warn_of_writes("while_loop", refs.written(body, list(carry), divergent), divergent)
+    # Stock rejects a promoted loop, so no program counts on a hang being its own affair.
+    coupled = predicate - divergent if promoted else vma.NO_AXES
+    return (test.at(axes, [], local, evaluate), body.at(axes, axes, local, evaluate, coupled),
+            carry.unflatten())
 
 
 def _gained(carry: ft.FlatTree, axes: Sequence[Axes]) -> Axes:

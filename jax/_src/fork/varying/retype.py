@@ -21,8 +21,9 @@ from jax._src import flattree as ft
 from jax._src import linear_util as lu
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import NO_AXES, Axes
-from jax._src.fork.varying import analysis, doubt, erasure
+from jax._src.fork.varying import analysis, classic_calls, doubt, erasure
 from jax._src.interpreters import partial_eval as pe
+from jax._src.state import types
 from jax._src.util import weakref_lru_cache
 
 # The axes that a custom_vjp's inputs gained after it was called, while its bwd runs.
@@ -40,7 +41,7 @@ def replay(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
            prepare: Prepare | None = None) -> list[Any]:
   """`evaluate`, in place of Python that cannot be traced again. `args` start with the consts."""
   jaxpr = pe.convert_constvars_jaxpr(jaxpr)
-  with _setting(_replaying, True):
+  with setting(_replaying, True):
     results = evaluate(jaxpr, args, local, prepare)
   return doubted(jaxpr, results, analysis.doubtful_sums(jaxpr, _axes(args)) - local, refuse=True)
 
@@ -54,7 +55,7 @@ def doubted(jaxpr: core.Jaxpr, results: list[Any], axes: Axes, refuse: bool) -> 
 
 
 @contextlib.contextmanager
-def _setting[T](variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
+def setting[T](variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
   token = variable.set(value)
   try:
     yield
@@ -64,6 +65,12 @@ def _setting[T](variable: contextvars.ContextVar[T], value: T) -> Iterator[None]
 
 def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
              prepare: Prepare | None = None) -> list[Any]:
+  with analysis.among_some(local):
+    return _evaluate(jaxpr, args, local, prepare)
+
+
+def _evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes,
+              prepare: Prepare | None) -> list[Any]:
   trace, outer_stack = core.trace_ctx.trace, source_info_util.current_name_stack()
   staging = isinstance(trace, pe.DynamicJaxprTrace) and not jaxpr.is_high
 
@@ -96,7 +103,7 @@ def retyped(jaxpr: core.Jaxpr, inputs: Iterable[Axes], outputs: Iterable[Axes],
 def _retyped(jaxpr: core.Jaxpr, inputs: tuple[Axes, ...], outputs: tuple[Axes, ...],
              local: Axes, replaying: bool) -> core.Jaxpr:
   def run(*args: Any) -> list[Any]:
-    with _setting(_replaying, replaying):
+    with setting(_replaying, replaying):
       return list(map(vma.vary, evaluate(jaxpr, args, local), outputs))
 
   return jaxprs.trace_like(jaxpr, run, list(map(vma.vary_type, jaxpr.in_avals, inputs)))
@@ -196,7 +203,10 @@ def _loop(eqn: core.JaxprEqn, loop: structure.Loop, operands: list[Any], local: 
 
 
 def _mixed_axes(eqn: core.JaxprEqn, gained: Axes) -> Axes:
-  """The gained axes that the equation already had on some operand or result."""
+  """The gained axes that the equation already had on some operand or result, or a ref lacks."""
+  if any(isinstance(var.aval, types.AbstractRef) and gained - vma.of_type(var.aval.inner_aval)
+         for var in eqn.invars) and not structure.jaxprs_in(eqn.params):
+    return gained
   return gained & vma.union(vma.of_type(var.aval) for var in (*eqn.invars, *eqn.outvars))
 
 
@@ -261,7 +271,7 @@ def _uniform_thunk(thunk: lu.WrappedFun, axes: Axes, local: Axes,
                           for y in rule.outvars[residuals]]
 
     def run(*args: Any) -> list[Any]:
-      with _setting(_replaying, False):
+      with setting(_replaying, False):
         results = (replay(rule, [*consts, *args], local) if replaying
                    else evaluate(rule, args, local))
       return list(map(vma.vary, results, outputs))
@@ -296,7 +306,7 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
   def bwd(*args: Any) -> Any:
     equal, differing = bwd_gained_axes.get()
     axes = (equal, differing | gained) if replaying else (equal | gained, differing)
-    with _setting(bwd_gained_axes, axes):
+    with setting(bwd_gained_axes, axes):
       return stock_bwd.call_wrapped(*args)
 
   return _bind_uniformly(
@@ -305,7 +315,24 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
                                      residuals=slice(-len(eqn.outvars))))
 
 
+def _hijax_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
+  if _mixed_axes(eqn, gained) and classic_calls.has_one(eqn):
+    return evaluate(classic_calls.of(eqn), operands, local)
+  return _default_rule(eqn, operands, gained, local)
+
+
+def _shard_map_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
+                    local: Axes) -> list[Any]:
+  if not eqn.params["check_vma"]:
+    return _default_rule(eqn, operands, gained, local)
+  jaxpr, = structure.jaxprs_in(eqn.params)
+  body = lambda *args: ft.flatten(evaluate(jaxpr, args, local)).with_aux(eqn.params["out_specs"])
+  params = eqn.primitive.get_bind_params(eqn.params) | dict(subfuns=(body,))
+  return list(eqn.primitive.bind(*operands, **params))
+
+
 _RULES: dict[str, Callable[[core.JaxprEqn, list[Any], Axes, Axes], list[Any]]] = {
+    "call_hi_primitive": _hijax_rule,
     "custom_jvp_call": _custom_jvp_rule,
     "custom_vjp_call": _custom_vjp_rule,
     doubt.doubt_p.name: _doubt_rule,
@@ -313,4 +340,5 @@ _RULES: dict[str, Callable[[core.JaxprEqn, list[Any], Axes, Axes], list[Any]]] =
     "psum_invariant": _psum_rule,
     "pvary": _pvary_rule,
     "reduced_vary_cast": _pvary_rule,
+    "shard_map": _shard_map_rule,
 }
