@@ -75,8 +75,8 @@ def test_total_that_a_varying_cotangent_needs_is_kept():
 
 def test_sum_that_must_stay_raises_if_devices_part():
   f = functools.partial(branch, clipping)
-  # First, since without the check the program would hang.
-  assert "callback" in jax.jit(gradient(sharded(f, [PARTING, W]))).lower(PARTING.stacked, W).as_text()
+  lowered = jax.jit(gradient(sharded(f, [PARTING, W]))).lower(PARTING.stacked, W)
+  assert "callback" in lowered.as_text()  # First, since without the check the program would hang.
   assert_raises_if_devices_part(f)
 
 
@@ -135,7 +135,7 @@ def test_replicated_ref_that_is_written(name):
     return ref[...] * x
 
   with pytest.warns(UserWarning, match=r"(?s)divergence_test.py:\d+.*writes to a ref.*pcast"):
-    values = [jax.jit(spread(f, [PARTING, W]))(*arrays([PARTING, W])) for spread in (sharded, looped)]
+    values = [jax.jit(spread(f, [PARTING, W]))(PARTING.stacked, W) for spread in (sharded, looped)]
   assert_close(*values)
   with warnings.catch_warnings(action="ignore"):
     assert_raises_if_devices_part(f)

@@ -5,8 +5,10 @@ where two types must match, the less varying is cast up, as `x * y` already does
 
   erasure             hides the type of one value
   analysis, retype    predict and apply a change of types in a jaxpr
+  sums                finds collectives, and tells a gradient's from written ones
   traced              a body that is traced once, and replayed at other types
   loops, branches     promote carries and branch outputs
+  starts              a loop that starts from a summed gradient
   results             callbacks, foreign calls and ldexp
   derivatives         tangents and cotangents
   custom_rules        what custom_jvp and custom_vjp rules return

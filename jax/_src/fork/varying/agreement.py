@@ -20,7 +20,7 @@ from jax._src import core, source_info_util
 from jax._src.fork.base import hooks, jaxprs, structure, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis
+from jax._src.fork.varying import sums
 from jax._src.interpreters import mlir
 
 
@@ -56,11 +56,10 @@ def checking_loops(stock: Function) -> Function:
 
 def _check_for(ctx: Any, varying: Axes, *bodies: core.Jaxpr) -> Function | None:
   """A function `(x, enters) -> x` that raises unless all devices enter `bodies`, or none."""
-  if not (found := varying and analysis.collective_among_some(varying, *bodies)):
+  if not (found := varying and sums.collective_among_some(varying, *bodies)):
     return None
   eqn, axes = found
-  line = (source_info_util.summarize(eqn.source_info)
-          or source_info_util.summarize(eqn.source_info.replace(traceback=ctx.traceback)))
+  line = source_info_util.summarize(eqn.source_info)
   message = lambda fault: (
       f"Inside shard_map, the operation at {line}, or its gradient, needs all devices along "
       f"{vma.ordered(axes)}, but it is in a branch or loop whose predicate {fault}. Make the "

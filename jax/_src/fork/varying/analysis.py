@@ -7,17 +7,14 @@ deep the loops or long the chain of carries.
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
 
 from jax._src import core, dtypes, source_info_util
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import classic_calls, doubt
+from jax._src.fork.varying import classic_calls, sums
 from jax._src.interpreters import partial_eval as pe
 from jax._src.util import weakref_lru_cache
 
@@ -113,41 +110,27 @@ def _newly_varying(variables: Sequence[core.Var], masks: Sequence[int],
 
 
 def _eqn_masks(eqn: core.JaxprEqn, axis: Hashable, inputs: list[int]) -> list[int]:
-  match structure.of(eqn.primitive, eqn.params):
-    case structure.Call(fixed_types=False) as call:
-      return _through(call.jaxpr, axis, call.inputs(inputs))
-    case structure.Branches(branches):
-      results = [_through(branch, axis, inputs[1:]) for branch in branches]
-      return [inputs[0] | _merged(masks) for masks in zip(*results)]
-    case structure.Loop() as loop:
-      test_consts, consts, carry, xs = loop.split(inputs)
-      carry = _settle(loop.body, axis, consts, carry, xs, loop.test, test_consts)
-      return carry + _through(loop.body, axis, consts + carry + xs)[len(carry):]
-  return [_merged(inputs)] * len(eqn.outvars)
+  def settle(loop: structure.Loop, masks: list[int]) -> list[int]:
+    test_consts, consts, carry, xs = loop.split(masks)
+    return _settle(loop.body, axis, consts, carry, xs, loop.test, test_consts)
+
+  shape = structure.of(eqn.primitive, eqn.params)
+  if not shape or shape.fixed_types or isinstance(shape, structure.Opaque):
+    return [_merged(inputs)] * len(eqn.outvars)
+  return _passed_on(shape, inputs, lambda jaxpr, masks: _through(jaxpr, axis, masks), settle)
 
 
-def is_cotangent_sum(eqn: core.JaxprEqn) -> bool:
-  return eqn.primitive is doubt.doubt_p or (
-      eqn.primitive.name == "psum_invariant"
-      and source_info_util.Scope(vma.COTANGENT_SUM) in eqn.source_info.name_stack.stack)
-
-
-def written_collectives(*bodies: core.Jaxpr) -> Axes:
-  """The axes of collectives that the program itself asks for.
-
-  Devices along such an axis must all take the same branch, or they would hang.
-  """
-  return _collective_axes(bodies, lambda eqn: not is_cotangent_sum(eqn))
-
-
-def holds_written_collective(eqn: core.JaxprEqn) -> bool:
-  if inner := structure.jaxprs_in(eqn.params):
-    return bool(written_collectives(*inner))
-  return bool(vma.named_in(eqn.effects)) and not is_cotangent_sum(eqn)
-
-
-def cotangent_sums(*bodies: core.Jaxpr) -> Axes:
-  return _collective_axes(bodies, is_cotangent_sum)
+def _passed_on(shape: structure.Shape, inputs: list[int],
+               through: Callable[[core.Jaxpr, Sequence[int]], list[int]],
+               settle: Callable[[structure.Loop, list[int]], list[int]]) -> list[int]:
+  """The masks of the results of a call, branch or loop. `settle` gives those of a carry."""
+  if isinstance(shape, structure.Call):
+    return through(shape.jaxpr, shape.inputs(inputs))
+  if isinstance(shape, structure.Loop):
+    (_, consts, _, xs), carry = shape.split(inputs), settle(shape, inputs)
+    return carry + through(shape.body, consts + carry + xs)[len(carry):]
+  results = [through(branch, inputs[1:]) for branch in shape.jaxprs]
+  return [inputs[0] | _merged(masks) for masks in zip(*results)]
 
 
 def doubtful_sums(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> Axes:
@@ -165,83 +148,61 @@ def doubtful_sums(jaxpr: core.Jaxpr, inputs: Sequence[Axes]) -> Axes:
     jaxprs.evaluate(jaxpr, masks, step, lift=lambda _: 0)
     return any(map(_holds_derivative, reached))
 
-  return frozenset(filter(reaches_derivative, _gained(jaxpr, inputs) & cotangent_sums(jaxpr)))
+  summed = _gained(jaxpr, inputs) & sums.cotangent_sums(jaxpr)
+  return frozenset(filter(reaches_derivative, summed))
 
 
-def follows_sum(jaxpr: core.Jaxpr, axes: Axes, inputs: Sequence[int] | None = None) -> list[int]:
-  """Which outputs depend on a cotangent sum over `axes`, or on the `inputs` that are set."""
-  def step(eqn: core.JaxprEqn, operands: list[int]) -> list[int]:
-    if not (any(operands) or axes & vma.named_in(eqn.effects)):
+@weakref_lru_cache
+def follows_sum(jaxpr: core.Jaxpr, axes: Axes, inputs: tuple[int, ...] = (),
+                visit: Callable[[core.JaxprEqn, Axes], None] | None = None) -> Sequence[int]:
+  """Which outputs depend on a cotangent sum over `axes`, or on the `inputs` that are set.
+
+  Unlike an axis, this passes through varying values. `visit` gets each equation on the way.
+  """
+  def through(inner: core.Jaxpr, masks: Sequence[int]) -> list[int]:
+    return list(follows_sum(inner, axes, tuple(masks), visit))
+
+  def settle(loop: structure.Loop, masks: list[int]) -> list[int]:
+    test_consts, consts, carry, xs = loop.split(masks)
+    while True:
+      trips = through(loop.test, test_consts + carry)[0] if loop.test else 0
+      grown = [x | y | trips for x, y in zip(carry, through(loop.body, consts + carry + xs))]
+      if grown == carry:
+        return carry
+      carry = grown
+
+  def step(eqn: core.JaxprEqn, masks: list[int]) -> list[int]:
+    if not (any(masks) or axes & vma.named_in(eqn.effects)):
       return [0] * len(eqn.outvars)
-    match structure.of(eqn.primitive, eqn.params):
-      case structure.Call() as call:
-        return follows_sum(call.jaxpr, axes, call.inputs(operands))
-      case structure.Branches(branches):
-        results = [follows_sum(branch, axes, operands[1:]) for branch in branches]
-        return [operands[0] | _merged(each) for each in zip(*results)]
-      case structure.Loop() as loop:
-        test_consts, consts, carry, xs = loop.split(operands)
-        while True:
-          outputs = follows_sum(loop.body, axes, consts + carry + xs)
-          trips = follows_sum(loop.test, axes, test_consts + carry)[0] if loop.test else 0
-          if (grown := [x | y | trips for x, y in zip(carry, outputs)]) == carry:
-            return carry + outputs[len(carry):]
-          carry = grown
-    sums = is_cotangent_sum(eqn) or axes & cotangent_sums(*structure.jaxprs_in(eqn.params))
-    return [int(any(operands) or bool(sums))] * len(eqn.outvars)
+    if visit and any(masks):
+      visit(eqn, axes)
+    shape = structure.of(eqn.primitive, eqn.params)
+    if shape and not isinstance(shape, structure.Opaque):
+      return _passed_on(shape, masks, through, settle)
+    return [int(any(masks) or sums.holds_cotangent_sum(eqn))] * len(eqn.outvars)
 
   return jaxprs.evaluate(jaxpr, inputs or [0] * len(jaxpr.invars), step, lift=lambda _: 0)
 
 
-def _is_derivative(eqn: core.JaxprEqn) -> bool:
-  return any(type(scope) is source_info_util.Transform and scope.name in ("jvp", "transpose")
+def _is_derivative(eqn: core.JaxprEqn, kinds: Sequence[str] = ("jvp", "transpose")) -> bool:
+  return any(type(scope) is source_info_util.Transform and scope.name in kinds
              for scope in eqn.source_info.name_stack.stack)
+
+
+def is_transposed(eqn: core.JaxprEqn) -> bool:
+  return _is_derivative(eqn, ["transpose"])
+
+
+@weakref_lru_cache
+def takes_gradient(jaxpr: core.Jaxpr) -> bool:
+  return any(is_transposed(eqn) or any(map(takes_gradient, structure.jaxprs_in(eqn.params)))
+             for eqn in jaxpr.eqns)
 
 
 def _holds_derivative(eqn: core.JaxprEqn) -> bool:
   return _is_derivative(eqn) or any(
       _is_derivative(inner) for jaxpr in structure.jaxprs_in(eqn.params)
       for inner in jaxprs.equations(jaxpr))
-
-
-def implicit_sums(jaxpr: core.Jaxpr) -> Axes:
-  """The axes along which devices meet only because a gradient is summed."""
-  return cotangent_sums(jaxpr) - written_collectives(jaxpr)
-
-
-def _collective_axes(bodies: Sequence[core.Jaxpr],
-                     counts: Callable[[core.JaxprEqn], bool]) -> Axes:
-  return vma.union(vma.named_in(eqn.effects) for body in bodies for eqn in _collectives(body)
-                   if counts(eqn))
-
-
-def _collectives(jaxpr: core.Jaxpr) -> list[core.JaxprEqn]:
-  return [eqn for eqn in (jaxprs.equations(jaxpr) if vma.named_in(jaxpr.effects) else ())
-          if eqn.effects and vma.named_in(eqn.effects) and eqn.primitive.name != "axis_index"
-          and not structure.jaxprs_in(eqn.params)]
-
-
-@dataclasses.dataclass(frozen=True)
-class _AmongSome(vma.Tag):
-  axes: Axes
-
-
-def among_some(axes: Axes) -> contextlib.AbstractContextManager[Any]:
-  """A context whose equations, and their derivatives, only some devices along `axes` may run."""
-  return vma.tagged(_AmongSome("divergent", axes)) if axes else contextlib.nullcontext()
-
-
-def collective_among_some(axes: Axes, *bodies: core.Jaxpr) -> tuple[core.JaxprEqn, Axes] | None:
-  """The first collective that was made `among_some` of `axes`, and the axes of all such."""
-  marked = vma.union(
-      vma.named_in(eqn.effects) & tag.axes for body in bodies if axes & vma.named_in(body.effects)
-      for eqn in jaxprs.equations(body) for tag in eqn.source_info.name_stack.stack
-      if isinstance(tag, _AmongSome))
-  found = [eqn for body in bodies if axes & marked for eqn in _collectives(body)
-           if axes & marked & vma.named_in(eqn.effects)]
-  if not found:
-    return None
-  return found[0], axes & marked & vma.union(vma.named_in(eqn.effects) for eqn in found)
 
 
 def has_fixed_types(eqn: core.JaxprEqn, shape: structure.Shape | None) -> bool:

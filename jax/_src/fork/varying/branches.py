@@ -18,7 +18,7 @@ from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.varying import analysis, doubt, fallback, refs, retype, traced
+from jax._src.fork.varying import doubt, fallback, refs, retype, sums, traced
 from jax._src.interpreters import partial_eval as pe
 
 
@@ -70,12 +70,12 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
     return stock([branch.at(list(map(vma.of, args)), outputs) for branch in branches], operands)
 
   forwarded = _forwarded(branches, list(args))
-  divergent = varying - analysis.written_collectives(*jaxprs)
+  divergent = varying - sums.written_collectives(*jaxprs)
   if not fallback.stock_types.value:
     branches = refs.without_replicated_refs(branches, list(args), divergent)
   # A value that several branches read is cast once, and so summed once.
   reads = {id(x): x for branch in branches for x in (*branch.consts, *args)}
-  drops_sum = bool(divergent & analysis.cotangent_sums(*jaxprs))
+  drops_sum = bool(divergent & sums.cotangent_sums(*jaxprs))
   has_sums = (drops_sum or not all(branch.fun for branch in branches)
               or any(retype.summed_axes(x, divergent) for x in reads.values()))
   unsound = any(varying - axes for i, axes in enumerate(outputs) if i not in forwarded)

@@ -26,6 +26,7 @@ from jax._src.fork.varying import (
   fallback,
   final_sums,
   retype,
+  sums,
 )
 from jax._src.interpreters import batching
 from jax._src.interpreters import partial_eval as pe
@@ -101,7 +102,7 @@ def _watched(rule: Function, args: Sequence[Any]) -> tuple[Any, bool, bool]:
   # Only an equation without effects is held by a weak reference.
   staged: list[Any] = [eqn for eqn in trace.frame.tracing_eqns[start:]
                        if vma.named_in(getattr(eqn, "effects", core.no_effects))]
-  return answer, any(map(analysis.holds_written_collective, staged)), bool(staged)
+  return answer, any(map(sums.holds_written_collective, staged)), bool(staged)
 
 
 def _without_early_sums(name: str, jaxpr: core.Jaxpr, cts: list[Any],
@@ -111,7 +112,7 @@ def _without_early_sums(name: str, jaxpr: core.Jaxpr, cts: list[Any],
   A gradient that the rule takes in a replicated value is summed there and then. If that goes
   into a cotangent that still varies, it would be summed twice, so it must stay on its device.
   """
-  axes = vma.union(owed) & analysis.implicit_sums(jaxpr)
+  axes = vma.union(owed) & sums.implicit_sums(jaxpr)
   if not (axes and any(follows and axes & each
                        for follows, each in zip(analysis.follows_sum(jaxpr, axes), owed))):
     return cts
@@ -179,7 +180,7 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
     if has_written and (differing := vma.of(ct) ^ wanted.mat.varying):
       jaxpr = traced(fallback.stock_types.value)
       slice_, _ = pe.dce_jaxpr(jaxpr, [j == i for j in range(len(jaxpr.outvars))])
-      if summed := differing & analysis.written_collectives(slice_):
+      if summed := differing & sums.written_collectives(slice_):
         # The rule has made its own sum. If stock's types would not fit it either,
         # it goes on unchanged, to stock's error.
         extra, missing = summed & vma.of(ct), summed - vma.of(ct)

@@ -18,7 +18,7 @@ from jax._src import flattree as ft
 from jax._src.fork.base import hooks, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, doubt, fallback, retype, traced
+from jax._src.fork.varying import doubt, fallback, retype, sums, traced
 
 
 def _is_zero(x: Any) -> bool:
@@ -136,7 +136,7 @@ def _unmeant_sums(transposed: Function, cotangent: Any, avals: Sequence[Any]) ->
   return vma.union(
       vma.named_in(eqn.effects) for eqn in jaxpr.eqns
       if tags.intersection(eqn.source_info.name_stack.stack)
-  ) & analysis.implicit_sums(jaxpr)
+  ) & sums.implicit_sums(jaxpr)
 
 
 def conforming_transpose(stock: Function) -> Function:

@@ -20,7 +20,7 @@ from jax._src import flattree as ft
 from jax._src.fork.base import structure, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, derivatives, erasure, fallback
+from jax._src.fork.varying import derivatives, erasure, fallback, sums
 from jax._src.interpreters import ad
 from jax._src.interpreters import partial_eval as pe
 
@@ -39,7 +39,7 @@ def bind(stock: Function, primitive: core.Primitive, args: Sequence[Any],
 
 def _coupled(params: dict[str, Any]) -> Axes:
   """The axes along which devices share one problem, since its jaxprs hold collectives."""
-  return analysis.written_collectives(*structure.jaxprs_in(params))
+  return sums.written_collectives(*structure.jaxprs_in(params))
 
 
 def _adopt(primitive: core.Primitive) -> Function:
@@ -160,4 +160,4 @@ def _collectives(rule: Function) -> Axes:
   arrays = lambda: list(filter(derivatives.is_array, rule()))
   debug = core.DebugInfo("transpose rule", "<unknown>", None, None)
   jaxpr, _ = pe.trace_to_jaxpr_nocache(arrays, ft.flatten_args(), debug)
-  return analysis.written_collectives(jaxpr)
+  return sums.written_collectives(jaxpr)

@@ -20,7 +20,7 @@ from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, doubt, fallback, refs, retype, traced
+from jax._src.fork.varying import analysis, doubt, fallback, refs, retype, starts, sums, traced
 from jax._src.lax import lax
 from jax._src.lax.control_flow import loops
 
@@ -58,7 +58,8 @@ def _promote_scan(f: Function, init: Any, xs: Any, length: int | None) -> tuple[
     x_axes = list(map(vma.of_type, x_avals))
     axes = analysis.carry_axes(body.jaxpr, body.const_axes, given, x_axes)
     gained = _gained(carry, axes)
-    carry = carry.map2(axes, vma.vary)
+    with starts.marking(body.jaxpr):
+      carry = carry.map2(axes, vma.vary)
     if not (gained and analysis.must_retrace(gained, body.jaxpr)):
       return body.at(axes + x_axes, axes), carry.unflatten()
 
@@ -108,8 +109,8 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     may_retrace = bool(_gained(carry, axes))
     promoted |= may_retrace
     predicate, = analysis.output_axes(test.jaxpr, test.const_axes + axes)
-    divergent = predicate - analysis.written_collectives(test.jaxpr, body.jaxpr)
-    has_sums = bool(divergent & analysis.cotangent_sums(test.jaxpr, body.jaxpr))
+    divergent = predicate - sums.written_collectives(test.jaxpr, body.jaxpr)
+    has_sums = bool(divergent & sums.cotangent_sums(test.jaxpr, body.jaxpr))
     sound = [each | predicate if moves else each
              for each, moves in zip(axes, analysis.moving_carries(body.jaxpr))]
     widens = (sound != axes or has_sums) and fallback.use_sound_type(
@@ -121,7 +122,7 @@ def _promote_while(cond_fun: Function, body_fun: Function,
     local = divergent if widens else vma.NO_AXES
 
     gained = _gained(carry, axes)
-    with fallback.marking("while_loop" if widens else None):
+    with fallback.marking("while_loop" if widens else None), starts.marking(body.jaxpr):
       carry = carry.map2(axes, vma.vary)
     evaluate: Function = retype.evaluate
     if may_retrace and analysis.must_retrace(gained, test.jaxpr, body.jaxpr):

@@ -73,6 +73,7 @@ def _rewritten(branch: traced.Traced, args: Sequence[Any], values: dict[int, Any
   if not any(is_read + is_written):
     return branch
   jaxpr = discharge.discharge_state(branch.jaxpr, should_discharge=is_read, lower=False)
+  call = source_info_util.current()
   read = [values[id(x)] for x in inputs if id(x) in values]
 
   def run(*xs: Any) -> list[Any]:
@@ -82,7 +83,8 @@ def _rewritten(branch: traced.Traced, args: Sequence[Any], values: dict[int, Any
     for ref in (x for x, changes in zip(xs, is_written) if changes):
       # The identity. Its transpose has a sum, and so needs the devices to agree.
       missing = _replicated(ref, axes)
-      ref[...] = erasure.retag(vma.vary(ref[...], missing), missing, "share")
+      with source_info_util.user_context(call.traceback):
+        ref[...] = erasure.retag(vma.vary(ref[...], missing), missing, "share")
     return results[:len(branch.outputs)]
 
   avals = [*map(core.typeof, read), *branch.jaxpr.in_avals]

@@ -21,7 +21,7 @@ from jax._src import flattree as ft
 from jax._src import linear_util as lu
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import NO_AXES, Axes
-from jax._src.fork.varying import analysis, classic_calls, doubt, erasure
+from jax._src.fork.varying import analysis, classic_calls, doubt, erasure, sums
 from jax._src.interpreters import partial_eval as pe
 from jax._src.state import types
 from jax._src.util import weakref_lru_cache
@@ -50,7 +50,7 @@ def doubted(jaxpr: core.Jaxpr, results: list[Any], axes: Axes, refuse: bool) -> 
   """Marks the results of `jaxpr`, which has cotangent sums over `axes`."""
   if not axes:
     return results
-  line = doubt.line_of(next(filter(analysis.is_cotangent_sum, jaxprs.equations(jaxpr))))
+  line = doubt.line_of(next(filter(sums.is_cotangent_sum, jaxprs.equations(jaxpr))))
   return [doubt.mark(y, axes, line, refuse) for y in results]
 
 
@@ -65,7 +65,7 @@ def setting[T](variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
 
 def evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
              prepare: Prepare | None = None) -> list[Any]:
-  with analysis.among_some(local):
+  with sums.among_some(local):
     return _evaluate(jaxpr, args, local, prepare)
 
 
@@ -179,7 +179,7 @@ def _branch(eqn: core.JaxprEqn, shape: structure.Branches, operands: list[Any],
   index, *operands = operands
   predicate = _gained(index, eqn.invars[0])
   if predicate:
-    local |= predicate - analysis.written_collectives(*shape.jaxprs)
+    local |= predicate - sums.written_collectives(*shape.jaxprs)
   operands = [hoist(x, local) for x in operands]
   inputs = _axes(operands)
   outputs = [local | vma.union(each) for each
@@ -195,7 +195,7 @@ def _loop(eqn: core.JaxprEqn, loop: structure.Loop, operands: list[Any], local: 
   carry, tests = list(map(vma.vary, carry, axes)), []
   if test := loop.test:
     predicate, = analysis.output_axes(test, _axes(test_consts) + axes)
-    local |= predicate - vma.of_type(test.out_avals[0]) - analysis.written_collectives(*loop.jaxprs)
+    local |= predicate - vma.of_type(test.out_avals[0]) - sums.written_collectives(*loop.jaxprs)
     tests = [retyped(test, _axes(test_consts) + axes, [NO_AXES], local)]
   outputs = axes + [NO_AXES] * (len(eqn.outvars) - len(carry))
   body = retyped(loop.body, _axes(consts + carry + xs), outputs, local)
@@ -240,7 +240,7 @@ def _preduced_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
 
 
 def _psum_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
-  if not analysis.is_cotangent_sum(eqn):
+  if not sums.is_cotangent_sum(eqn):
     return _bind(eqn, operands)
   axes = tuple(axis for axis in eqn.params["axes"] if axis not in local)
   return _bind(eqn, operands, axes=axes) if axes else operands

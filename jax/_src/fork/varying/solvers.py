@@ -18,7 +18,7 @@ from jax._src import api_util, core, mesh, traceback_util, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.varying import analysis, erasure, fallback, retype, traced
+from jax._src.fork.varying import erasure, fallback, retype, sums, traced
 
 
 def _trace(f: Function, *args: Any) -> traced.Traced:
@@ -59,7 +59,7 @@ def _per_device(solver: Function, f: Function, x: Any) -> Any:
   The solver may call `f` on a constant, and differentiate it there.
   """
   body = _trace(lambda x: solver(lambda y: f(_like(x, y)), x), x)
-  local = vma.of_tree(x) - analysis.written_collectives(body.jaxpr)
+  local = vma.of_tree(x) - sums.written_collectives(body.jaxpr)
   return body.at(list(map(vma.of, tree_util.tree_leaves(x))), [], local)(x)
 
 
@@ -106,7 +106,7 @@ def retyping_linear_solve(primitive: Any) -> Any:
       present = [jaxpr for jaxpr in jaxprs if jaxpr is not None]
       types = [vma.of_type(aval) for j in present for aval in (*j.in_avals, *j.out_avals)]
       axes = vma.of_tree(args) | vma.union(types)
-      if coupled := axes & analysis.written_collectives(*present):
+      if coupled := axes & sums.written_collectives(*present):
         # Devices along these axes share one problem, so stock's casts are undone.
         expected = [aval for j, n in zip(jaxprs, const_lengths) if n for aval in j.in_avals[:n]]
         expected += jaxprs.matvec.in_avals[const_lengths.matvec:]
@@ -154,7 +154,7 @@ def promoting_odeint(stock: Function) -> Function:
       point = (y0, ts[0], *args)
       dynamics = _trace(func, *point)
       axes = vma.of_tree((y0, ts)) | vma.union(dynamics.output_axes)
-      if coupled := axes & analysis.written_collectives(dynamics.jaxpr):
+      if coupled := axes & sums.written_collectives(dynamics.jaxpr):
         raise ValueError(
             f"odeint's state, or its adjoint, varies over {vma.ordered(coupled)}, so each "
             "device chooses its own steps, and would hang in the collective in func. Call "

@@ -14,10 +14,11 @@ from typing import Any
 
 from jax._src import config, core, util
 from jax._src.fork.base import jaxprs, structure, vma
+from jax._src.fork.varying import sums
 
 
 def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: Any) -> list[Any]:
-  from jax._src.fork.varying import analysis, fallback, retype  # `jax.core` loads too early.
+  from jax._src.fork.varying import fallback, retype  # `jax.core` loads too early.
 
   values, variables = [*consts, *args], jaxpr.all_invars
   differs = len(values) == len(variables) and any(
@@ -29,7 +30,7 @@ def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: A
     results = core.eval_jaxpr(jaxpr, consts, *args, **options)
   # A caller that checks its operands by their shapes does not know that there are other devices.
   if compared := fallback.comparisons():
-    return retype.doubted(jaxpr, results, analysis.implicit_sums(jaxpr), refuse=any(compared))
+    return retype.doubted(jaxpr, results, sums.implicit_sums(jaxpr), refuse=any(compared))
   return results
 
 

@@ -10,7 +10,7 @@ from jax._src import api_util, core, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.vma import NO_AXES, Axes
-from jax._src.fork.varying import analysis, retype
+from jax._src.fork.varying import retype, sums
 from jax._src.interpreters import partial_eval as pe
 
 
@@ -43,7 +43,7 @@ class Traced:
       return self.fun  # Stock will find its trace in the cache.
 
     def replay(*args: Any) -> Any:
-      with analysis.among_some(coupled):
+      with sums.among_some(coupled):
         results = evaluate(self.jaxpr, [*self.consts, *tree_util.tree_leaves(args)], local)
       results[:len(outputs)] = map(vma.vary, results, outputs)
       return self.outputs.update(results).unflatten()
