@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in python3.12 python3 python; do \
 # The pins in jaxlib_build/ to install: cpu, cuda12 or cuda13. By default, what the driver supports.
 BACKEND ?= $(or $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\).*/cuda\1/p'),cpu)
 JOBS ?= 2
-SUITES ?= optax numpyro flax
+SUITES ?= optax numpyro flax blackjax
 
 required = $(shell sed -n 's/.*"jax===\([^ ]*\) .*/\1/p' $(1)/pyproject.toml)
 FIRST := $(call required,.)

@@ -42,7 +42,8 @@ def left_out(rule: Function, name: str, axis: Hashable,
     local = frozenset([axis])
     jaxpr = jaxpr.replace(eqns=[_as_cotangent_sum(e) if e in sums else e for e in jaxpr.eqns])
   results = iter(retype.evaluate(jaxpr, [], local))
-  return tree.unflatten([next(results) if derivatives.is_array(x) else x for x in leaves])
+  return tree_util.tree_unflatten(
+      tree, [next(results) if derivatives.is_array(x) else x for x in leaves])
 
 
 def _are_final(jaxpr: core.Jaxpr, sums: list[core.JaxprEqn], axis: Hashable,

@@ -71,12 +71,16 @@ def among_some(axes: Axes) -> contextlib.AbstractContextManager[Any]:
   return vma.tagged(_AmongSome("divergent", axes)) if axes else contextlib.nullcontext()
 
 
+def _tags(eqn: core.JaxprEqn) -> list[_AmongSome]:
+  stack: tuple[Any, ...] = eqn.source_info.name_stack.stack
+  return [tag for tag in stack if isinstance(tag, _AmongSome)]
+
+
 def collective_among_some(axes: Axes, *bodies: core.Jaxpr) -> tuple[core.JaxprEqn, Axes] | None:
   """The first collective that was made `among_some` of `axes`, and the axes of all such."""
   marked = vma.union(
       vma.named_in(eqn.effects) & tag.axes for body in bodies if axes & vma.named_in(body.effects)
-      for eqn in jaxprs.equations(body) for tag in eqn.source_info.name_stack.stack
-      if isinstance(tag, _AmongSome))
+      for eqn in jaxprs.equations(body) for tag in _tags(eqn))
   found = [eqn for body in bodies if axes & marked for eqn in _collectives(body)
            if axes & marked & vma.named_in(eqn.effects)]
   if not found:
