@@ -164,3 +164,9 @@ def test_hessian_through_a_loop_keeps_the_rule():
   fourth_root = lambda a: lax.scan(lambda x, _: (linalg.sqrtm(x).real, None), a, length=2)[0]
   curvature = jax.jit(jax.hessian(lambda t: fourth_root(t * jnp.eye(2))[0, 0]))(1.)
   np.testing.assert_allclose(curvature, -3 / 16)
+
+
+def test_gradient_with_jit_disabled():
+  with jax.disable_jit():
+    slope = jax.grad(lambda a: jnp.trace(linalg.sqrtm(a)).real)(np.float32([[4, 1], [0, 1]]))
+  assert_near(slope, np.linalg.inv(scipy.linalg.sqrtm([[4., 1], [0, 1]])).T / 2, 1e-5)

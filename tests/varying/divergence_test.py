@@ -100,6 +100,17 @@ def test_coupled_loop_raises_if_devices_part():
     jax.block_until_ready(run(PARTING.stacked))
 
 
+def test_groups_may_part():
+  def f(x):
+    gather = lambda: lax.all_gather(x, "i", axis_index_groups=[[0, 1], [2, 3]]).sum()
+    step = lambda carry: (carry[0] + 1, carry[1] + gather())
+    group = lax.axis_index("i") // 2
+    return lax.while_loop(lambda carry: carry[0] <= group, step, (0, 0.))[1][None]
+
+  run = jax.jit(jax.shard_map(f, mesh=mesh(i=4), in_specs=P("i"), out_specs=P("i")))
+  assert_close(run(np.float32([1, 2, 3, 4])), [3, 3, 14, 14])
+
+
 def test_collective_that_stock_accepts_gets_no_check():
   f = lambda x, w: lax.cond(x[0] > 0, lambda: w * x + lax.psum(x, "i"), lambda: x)
   lowered = jax.jit(gradient(sharded(f, [TOGETHER, W]))).lower(TOGETHER.stacked, W)

@@ -77,3 +77,25 @@ def test_program_that_needs_the_replicated_type_runs_with_a_warning():
   f = jax.shard_map(primitive(jnp.sin, bare).bind, mesh=mesh(i=2), in_specs=P("i"), out_specs=P())
   with pytest.warns(UserWarning, match="toy at"):
     assert_close(jax.jit(f)(np.ones(2, np.float32)), np.sin([1.]))
+
+
+def all_reduce():
+  p = primitive(lambda x: lax.psum(x, "i"), bare)
+  ad.deflinear2(p, lambda ct, _: [lax.pcast(ct, "i", to="varying")])
+  return p.bind
+
+
+def slope_through(total):
+  f = jax.shard_map(lambda x: total(x) * x, mesh=mesh(i=2), in_specs=P("i"), out_specs=P("i"))
+  return jax.jit(jax.grad(lambda x: f(x).sum()))(np.float32([1, 2]))
+
+
+def test_rule_that_expects_a_replicated_cotangent_gets_the_total():
+  assert_close(slope_through(all_reduce()), [6, 6])
+
+
+def test_custom_rule_that_expects_a_replicated_cotangent_warns():
+  total = jax.custom_vjp(lambda x: all_reduce()(x))
+  total.defvjp(lambda x: (total(x), None), lambda _, g: (lax.pcast(g, "i", to="varying"),))
+  with pytest.warns(UserWarning, match="lacks a sum"):
+    slope_through(total)

@@ -45,6 +45,11 @@ def test_jaxpr_as_fun():
   agrees(lambda x, w: jax.extend.core.jaxpr_as_fun(jax.make_jaxpr(lambda a: a * x)(w))(x), X, W)
 
 
+def test_jaxpr_that_was_traced_outside():
+  stored = store(lambda a, b: jax.nn.relu(program(a, b)), W, W)
+  agrees(stored, X, W)
+
+
 def test_result_varies_only_as_far_as_it_must():
   f = lambda x, w: store(lambda a, b: (jnp.sin(a), jnp.cos(b)), w, x)(x, w)
   assert varying_axes(f, (P("i"), P()), i=2) == ["i", ""]

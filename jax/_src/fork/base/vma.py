@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from jax._src import config, core, mesh, source_info_util, tree_util
@@ -107,6 +108,20 @@ def as_cotangent_sum(f: Callable[..., Any]) -> Callable[..., Any]:
   return marked
 
 
+_needless_casts = contextvars.ContextVar[dict[int, Axes] | None]("needless_casts", default=None)
+
+
+@contextlib.contextmanager
+def needless_casts(values: Any) -> Iterator[dict[int, Axes]]:
+  """By `id`, the axes that `pcast` is asked to give each of `values`, and that it has already."""
+  found = dict.fromkeys(map(id, tree_util.tree_leaves(values)), NO_AXES)
+  token = _needless_casts.set(found)
+  try:
+    yield found
+  finally:
+    _needless_casts.reset(token)
+
+
 def idempotent_pcast(stock: Callable[..., Any]) -> Callable[..., Any]:
   """A cast written for stock may meet a value that the fork has already promoted."""
   @functools.wraps(stock)
@@ -114,6 +129,10 @@ def idempotent_pcast(stock: Callable[..., Any]) -> Callable[..., Any]:
     if to != "varying" or not automatic() or isinstance(axis_name, (set, frozenset)):
       return stock(x, axis_name, to=to)
     axes = axis_name if isinstance(axis_name, tuple) else (axis_name,)
-    return tree_util.tree_map(
-        lambda leaf: stock(leaf, tuple(a for a in axes if a not in of(leaf)), to=to), x)
+
+    def cast(leaf: Any) -> Any:
+      if id(leaf) in (found := _needless_casts.get() or {}):
+        found[id(leaf)] |= of(leaf).intersection(axes)
+      return stock(leaf, tuple(a for a in axes if a not in of(leaf)), to=to)
+    return tree_util.tree_map(cast, x)
   return pcast

@@ -85,7 +85,7 @@ def root_tangent(root: Array, change: Array) -> Array:
 
   def by_columns(change: Array) -> Array:
     def column(j: Array, x: Array) -> Array:
-      known = x @ jnp.where(jnp.arange(root.shape[0], dtype=j.dtype) < j, root[:, j], 0)
+      known = x @ jnp.where(jnp.arange(root.shape[0], dtype=jnp.result_type(j)) < j, root[:, j], 0)
       shifted = root + values[j] * jnp.eye(root.shape[0], dtype=root.dtype)
       return x.at[:, j].set(
           lax_linalg.triangular_solve(shifted, change[:, j] - known, left_side=True))

@@ -146,7 +146,14 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
 
   for axis in vma.ordered(gained):
     rule = functools.partial(final_sums.left_out, rule, name, axis, input_types)
-  answer, has_written, has_collective = _watched(rule, args)
+  with vma.needless_casts(args[-1]) as cast:
+    answer, has_written, has_collective = _watched(rule, args)
+  if axes := vma.ordered(vma.union(cast.values()) - gained):
+    hooks.warn(
+        f"The custom_vjp rule {name} casts its cotangent to vary over {axes}, which it does "
+        "already, since a callback, a library's primitive or a predicate makes the result vary. "
+        "If the result is equal on all devices, as that of an all-reduce is, the gradient lacks a "
+        "sum: pass the result through jax.lax.pmean inside the function. If not, remove the cast.")
   if (avals := input_types(answer)) is None:
     return answer
 

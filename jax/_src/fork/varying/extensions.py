@@ -49,7 +49,7 @@ def _adopt(primitive: core.Primitive) -> Function:
         primitive.abstract_eval, primitive)
   for table, kind in (ad.primitive_jvps, _Jvp), (ad.primitive_transposes, _Transpose):
     if primitive in table and not isinstance(table[primitive], kind):
-      table[primitive] = kind(table[primitive], primitive.multiple_results)
+      table[primitive] = kind(table[primitive], primitive)
   return primitive.abstract_eval.rule
 
 
@@ -121,13 +121,13 @@ class _AbstractEval:
 class _Jvp:
   """Casts each tangent to the axes of its primal."""
   rule: Function
-  multiple_results: bool
+  primitive: core.Primitive
 
   def __call__(self, /, *args: Any, **params: Any) -> Any:
     primals, tangents = self.rule(*args, **params)
     if not _is_active():
       return primals, tangents
-    if not self.multiple_results:
+    if not self.primitive.multiple_results:
       return primals, derivatives.tangent(tangents, vma.of(primals))
     return primals, [derivatives.tangent(t, vma.of(x)) for x, t in zip(primals, tangents)]
 
@@ -136,13 +136,20 @@ class _Jvp:
 class _Transpose:
   """Gives each cotangent the type of its operand, unless the rule has collectives of its own."""
   rule: Function
-  multiple_results: bool
+  primitive: core.Primitive
 
   def __call__(self, cotangent: Any, /, *args: Any, **params: Any) -> Any:
     run = lambda: self.rule(cotangent, *args, **params)
-    cts = run()
+    with vma.needless_casts(cotangent) as cast:
+      cts = run()
     if not (_is_active() and isinstance(cts, (list, tuple))):
       return cts
+    if axes := vma.union(cast.values()):
+      types = [x.aval if ad.is_undefined_primal(x) else core.typeof(x) for x in args]
+      # A rule that casts its cotangent was written for a replicated result, as of an all-reduce.
+      if _lacking(_cached(_adopt(self.primitive), *types, **params)[0], axes):
+        cotangent = tree_util.tree_map(lambda ct: derivatives.summed(ct, cast[id(ct)]), cotangent)
+        cts = run()
     avals = [x.aval if ad.is_undefined_primal(x) else None for x in args]
     # Between replicated values along a coupled axis, every device has found the same total.
     shared = _coupled(params) - vma.of_tree(cotangent)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api_util, core, dtypes, source_info_util, tree_util
+from jax._src import api_util, core, dtypes, mesh, source_info_util, tree_util
 from jax._src import flattree as ft
 from jax._src import linear_util as lu
 from jax._src.fork.base import jaxprs, structure, vma
@@ -81,16 +81,28 @@ def _evaluate(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes,
         gained |= _gained(x, var)
         lost = lost or bool(prepare and vma.of_type(var.aval) - vma.of(x))
     if prepare and lost:
-      with jaxprs.context(eqn):
+      with _context(eqn):
         operands = prepare(eqn, operands)
     if staging and not (gained or lost or eqn.effects):
       return _copy(trace, eqn, operands, outer_stack)
-    with jaxprs.context(eqn):
+    with _context(eqn):
       if gained or local & vma.named_in(eqn.effects):
         return _RULES.get(eqn.primitive.name, _default_rule)(eqn, operands, gained, local)
       return _bind(eqn, operands)
 
   return jaxprs.evaluate(jaxpr, args, step)
+
+
+@contextlib.contextmanager
+def _context(eqn: core.JaxprEqn) -> Iterator[None]:
+  """That of `eqn`, but with this body's mesh if the equation was traced outside the body."""
+  here = mesh.get_abstract_mesh()
+  with jaxprs.context(eqn):
+    if mesh.get_abstract_mesh().manual_axes:
+      yield
+    else:
+      with mesh.use_abstract_mesh(here):
+        yield
 
 
 def retyped(jaxpr: core.Jaxpr, inputs: Iterable[Axes], outputs: Iterable[Axes],

@@ -82,7 +82,8 @@ def collective_among_some(axes: Axes, *bodies: core.Jaxpr) -> tuple[core.JaxprEq
       vma.named_in(eqn.effects) & tag.axes for body in bodies if axes & vma.named_in(body.effects)
       for eqn in jaxprs.equations(body) for tag in _tags(eqn))
   found = [eqn for body in bodies if axes & marked for eqn in _collectives(body)
-           if axes & marked & vma.named_in(eqn.effects)]
+           # A group needs only its own devices, which may well part from the others.
+           if axes & marked & vma.named_in(eqn.effects) and not eqn.params.get("axis_index_groups")]
   if not found:
     return None
   return found[0], axes & marked & vma.union(vma.named_in(eqn.effects) for eqn in found)
