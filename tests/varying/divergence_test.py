@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import P, lax
-from jax._src import dispatch
+from jax._src import config, dispatch
 
 from helpers import assert_close, data, mesh
 from varying.oracle import Varying, agrees, arrays, gradient, looped, run_safely, sharded
@@ -62,6 +62,34 @@ def assert_raises_if_devices_part(f):
 @pytest.mark.parametrize("times", [summing, averaging], ids=["psum", "pmean"])
 def test_sum_that_ends_a_rule_is_made_outside(place, times):
   agrees(functools.partial(place, times), PARTING, W)
+
+
+RULES = {
+    "scaled total": lambda w, part: lax.psum(part, "i") * jnp.exp(w),
+    "total with decay": lambda w, part: lax.psum(part, "i") + w / 2,
+    "no cotangent": lambda w, part: 3 * w,
+    "written sum and a gradient's": lambda w, part: (
+        lax.psum(part, "i") + jax.grad(lambda w: (w * w * part).sum())(w)),
+}
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+@pytest.mark.parametrize("name", RULES)
+def test_rule_means_in_a_branch_what_it_means_outside(name, upgraded):
+  times = jax.custom_vjp(lambda w, x: w * x)
+  times.defvjp(lambda w, x: (w * x, (w, x)),
+               lambda saved, g: (RULES[name](saved[0], g * saved[1]), g * saved[0]))
+  with config.custom_vjp3(upgraded):
+    want = slopes(sharded, lambda x, w: times(w, x), TOGETHER)
+    for place in branch, lambda times, x, w: branch(jax.checkpoint(times), x, w):
+      assert_close(slopes(sharded, functools.partial(place, times), TOGETHER), want, rtol=1e-4)
+
+
+def test_rule_with_a_replicated_result_and_a_sum():
+  both = jax.custom_vjp(lambda w, x: (w * w, w * x))
+  both.defvjp(lambda w, x: ((w * w, w * x), (w, x)),
+              lambda saved, gs: (2 * saved[0] * gs[0] + psum(gs[1] * saved[1]), gs[1] * saved[0]))
+  agrees(functools.partial(branch, lambda w, x: jnp.multiply(*both(w, x))), PARTING, W)
 
 
 def test_total_that_a_varying_cotangent_needs_is_kept():

@@ -14,7 +14,7 @@ where two types must match, the less varying is cast up, as `x * y` already does
   custom_rules        what custom_jvp and custom_vjp rules return
   hijax_rules         the same for jax_custom_jvp3 and jax_custom_vjp3
   classic_calls       lets `retype` take such calls
-  final_sums          a rule's own psum, under a varying predicate
+  hoisted_rules       a custom_vjp rule under a varying predicate
   refs                replicated refs under a varying predicate
   agreement           an error in place of a hang
   solvers             library code that differentiates inside itself

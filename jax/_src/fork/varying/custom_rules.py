@@ -24,7 +24,6 @@ from jax._src.fork.varying import (
   derivatives,
   erasure,
   fallback,
-  final_sums,
   retype,
   sums,
 )
@@ -75,15 +74,14 @@ def conforming_bwd(rule: Function, name: str, in_tree: Any, in_avals: Sequence[A
   inputs_widened = fallback.has_widened()
 
   def bwd(*args: Any) -> Any:
-    equal, differing = retype.bwd_gained_axes.get()
-    avals = tuple(vma.vary_type(aval, differing) for aval in in_avals)
-    wanted = tuple(vma.vary_type(aval, equal) for aval in avals)
+    gained = retype.bwd_gained_axes.get()
+    avals = tuple(vma.vary_type(aval, gained) for aval in in_avals)
     if delegates:
-      return at_types(rule, wanted)(*args)
-    conformed = functools.partial(_conform_bwd_rule, rule, name, in_tree, avals, equal,
-                                  inputs_widened and not differing, with_logs)
-    with retype.setting(retype.bwd_gained_axes, (vma.NO_AXES,) * 2):  # Not for rules inside it.
-      return at_types(conformed, wanted)(*args)
+      return at_types(rule, avals)(*args)
+    conformed = functools.partial(_conform_bwd_rule, rule, name, in_tree, avals,
+                                  inputs_widened and not gained, with_logs)
+    with retype.setting(retype.bwd_gained_axes, vma.NO_AXES):  # Not for rules inside this one.
+      return at_types(conformed, avals)(*args)
   return bwd
 
 
@@ -126,7 +124,7 @@ def _without_early_sums(name: str, jaxpr: core.Jaxpr, cts: list[Any],
 
 
 def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequence[Any],
-                      gained: Axes, inputs_widened: bool, with_logs: bool, *args: Any) -> Any:
+                      inputs_widened: bool, with_logs: bool, *args: Any) -> Any:
   if config.disable_bwd_checks.value:  # The caller answers for the types.
     return rule(*args)
 
@@ -135,26 +133,15 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
     return tree_util.tree_flatten(tuple(cts) if isinstance(cts, list) else cts,
                                   is_leaf=lambda x: x is None)
 
-  def input_types(answer: Any) -> list[Any] | None:
-    """One for each leaf. None if the answer is malformed, for which stock has the message."""
-    if with_logs and not (isinstance(answer, (list, tuple)) and len(answer) == 2):
-      return None
-    try:
-      return flatten(answer)[1].flatten_up_to(tree_util.tree_unflatten(in_tree, in_avals))
-    except ValueError:
-      return None
-
-  for axis in vma.ordered(gained):
-    rule = functools.partial(final_sums.left_out, rule, name, axis, input_types)
   with vma.needless_casts(args[-1]) as cast:
     answer, has_written, has_collective = _watched(rule, args)
-  if axes := vma.ordered(vma.union(cast.values()) - gained):
+  if axes := vma.ordered(vma.union(cast.values())):
     hooks.warn(
         f"The custom_vjp rule {name} casts its cotangent to vary over {axes}, which it does "
         "already, since a callback, a library's primitive or a predicate makes the result vary. "
         "If the result is equal on all devices, as that of an all-reduce is, the gradient lacks a "
         "sum: pass the result through jax.lax.pmean inside the function. If not, remove the cast.")
-  if (avals := input_types(answer)) is None:
+  if with_logs and not (isinstance(answer, (list, tuple)) and len(answer) == 2):
     return answer
 
   @functools.cache
@@ -179,12 +166,7 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
   def conform(i: int, ct: Any, aval: Any) -> Any:
     if ct is None or not isinstance(aval, core.ShapedArray):
       return ct
-    wanted = vma.vary_type(aval, gained)
-    if not derivatives.is_array(ct):
-      return derivatives.cotangent(ct, wanted)
-    # The rule was written for a replicated input, and has returned the total.
-    ct = erasure.share(ct, gained - aval.mat.varying - vma.of(ct))
-    if has_written and (differing := vma.of(ct) ^ wanted.mat.varying):
+    if has_written and derivatives.is_array(ct) and (differing := vma.of(ct) ^ aval.mat.varying):
       jaxpr = traced(fallback.stock_types.value)
       slice_, _ = pe.dce_jaxpr(jaxpr, [j == i for j in range(len(jaxpr.outvars))])
       if summed := differing & sums.written_collectives(slice_):
@@ -199,9 +181,13 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
             "It is taken as the total, as on stock JAX. Make that value replicated with "
             "jax.lax.pmax, or leave the sum out of the rule.")
         ct = erasure.share(erasure.retag(ct, extra, "share"), missing)
-    return derivatives.cotangent(ct, wanted)
+    return derivatives.cotangent(ct, aval)
 
   leaves, tree = flatten(answer)
+  try:
+    avals = tree.flatten_up_to(tree_util.tree_unflatten(in_tree, in_avals))
+  except ValueError:
+    return answer  # Stock has the error message.
   owed = [vma.of(ct) - vma.of_type(aval) if isinstance(aval, core.ShapedArray)
           else vma.NO_AXES for ct, aval in zip(leaves, avals)]
   if has_collective and any(owed):

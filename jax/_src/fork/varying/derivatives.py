@@ -37,17 +37,11 @@ def tangent(t: Any, axes: Axes) -> Any:
   return vma.vary(t, axes) if is_array(t) else t
 
 
-def summed(ct: Any, axes: Axes) -> Any:
-  from jax._src.lax import parallel  # Not importable yet when derivatives are defined.
-
-  return vma.as_cotangent_sum(parallel.psum)(ct, vma.ordered(axes)) if axes else ct
-
-
 def cotangent(ct: Any, aval: Any) -> Any:
   if not isinstance(aval, core.ShapedArray) or aval.mat.unreduced or aval.mat.reduced:
     return ct
   if is_array(ct):
-    ct = summed(ct, vma.of(ct) - aval.mat.varying)
+    ct = sums.summed(ct, vma.of(ct) - aval.mat.varying)
   return tangent(ct, aval.mat.varying)
 
 

@@ -148,7 +148,7 @@ class _Transpose:
       types = [x.aval if ad.is_undefined_primal(x) else core.typeof(x) for x in args]
       # A rule that casts its cotangent was written for a replicated result, as of an all-reduce.
       if _lacking(_cached(_adopt(self.primitive), *types, **params)[0], axes):
-        cotangent = tree_util.tree_map(lambda ct: derivatives.summed(ct, cast[id(ct)]), cotangent)
+        cotangent = tree_util.tree_map(lambda ct: sums.summed(ct, cast[id(ct)]), cotangent)
         cts = run()
     avals = [x.aval if ad.is_undefined_primal(x) else None for x in args]
     # Between replicated values along a coupled axis, every device has found the same total.

@@ -21,15 +21,13 @@ from jax._src import flattree as ft
 from jax._src import linear_util as lu
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import NO_AXES, Axes
-from jax._src.fork.varying import analysis, classic_calls, doubt, erasure, sums
+from jax._src.fork.varying import analysis, classic_calls, doubt, erasure, hoisted_rules, sums
 from jax._src.interpreters import partial_eval as pe
 from jax._src.state import types
 from jax._src.util import weakref_lru_cache
 
-# The axes that a custom_vjp's inputs gained after it was called, while its bwd runs.
-# Along the first they are still equal on all devices, and along the second they differ.
-bwd_gained_axes = contextvars.ContextVar[tuple[Axes, Axes]](
-    "bwd_gained_axes", default=(NO_AXES, NO_AXES))
+# While a custom_vjp's bwd runs, the axes along which a replay has made its inputs differ.
+bwd_gained_axes = contextvars.ContextVar[Axes]("bwd_gained_axes", default=NO_AXES)
 
 # Whether the values that gain an axis may differ along it, rather than having only been cast.
 _replaying = contextvars.ContextVar[bool]("replaying", default=False)
@@ -313,18 +311,31 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
   replaying = _replaying.get()
   if not _mixed_axes(eqn, gained) or (gained - local and not replaying):
     return _erasing_rule(eqn, operands, gained, local)
-  stock_bwd = eqn.params["bwd"]
+  stock_bwd, stock_fwd = eqn.params["bwd"], eqn.params["fwd_jaxpr_thunk"]
+  residuals, saved = slice(-len(eqn.outvars)), []
 
-  def bwd(*args: Any) -> Any:
-    equal, differing = bwd_gained_axes.get()
-    axes = (equal, differing | gained) if replaying else (equal | gained, differing)
-    with setting(bwd_gained_axes, axes):
+  def fwd(*zeros: bool) -> Any:
+    rule, *rest = stock_fwd.call_wrapped(*zeros)
+    saved[:] = rule.out_avals[residuals]
+    return rule, *rest
+
+  def replayed(*args: Any) -> Any:
+    with setting(bwd_gained_axes, bwd_gained_axes.get() | gained):
       return stock_bwd.call_wrapped(*args)
 
+  def hoisted(*args: Any) -> Any:
+    computed, forwarded = iter(saved), eqn.params["out_trees"]()[2]
+    avals = [next(computed) if i is None else eqn.invars[i].aval for i in forwarded]
+    added = [gained - vma.of_type(aval) for aval in (*avals, *(y.aval for y in eqn.outvars))]
+    owed = [gained - vma.of_type(x.aval) for x in eqn.invars[eqn.params["num_consts"]:]]
+    return hoisted_rules.call(stock_bwd.call_wrapped, stock_bwd.debug_info, args, added,
+                              len(avals), owed, evaluate)
+
   return _bind_uniformly(
-      eqn, operands, gained, local, bwd=lu.wrap_init(bwd, debug_info=stock_bwd.debug_info),
-      fwd_jaxpr_thunk=_uniform_thunk(eqn.params["fwd_jaxpr_thunk"], gained, local,
-                                     residuals=slice(-len(eqn.outvars))))
+      eqn, operands, gained, local,
+      bwd=lu.wrap_init(replayed if replaying else hoisted, debug_info=stock_bwd.debug_info),
+      fwd_jaxpr_thunk=_uniform_thunk(lu.wrap_init(fwd, debug_info=stock_fwd.debug_info), gained,
+                                     local, residuals))
 
 
 def _hijax_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:

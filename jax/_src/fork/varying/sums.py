@@ -16,6 +16,12 @@ from jax._src.fork.base.vma import Axes
 from jax._src.fork.varying import doubt
 
 
+def summed(ct: Any, axes: Axes) -> Any:
+  from jax._src.lax import parallel  # Not importable yet when derivatives are defined.
+
+  return vma.as_cotangent_sum(parallel.psum)(ct, vma.ordered(axes)) if axes else ct
+
+
 def is_cotangent_sum(eqn: core.JaxprEqn) -> bool:
   return eqn.primitive is doubt.doubt_p or (
       eqn.primitive.name == "psum_invariant"
@@ -55,10 +61,16 @@ def _collective_axes(bodies: Sequence[core.Jaxpr],
                    if counts(eqn))
 
 
+def collectives_of(eqn: core.JaxprEqn) -> Axes:
+  """The axes along which the equation needs other devices."""
+  if inner := structure.jaxprs_in(eqn.params):
+    return _collective_axes(inner, lambda _: True)
+  return vma.NO_AXES if eqn.primitive.name == "axis_index" else vma.named_in(eqn.effects)
+
+
 def _collectives(jaxpr: core.Jaxpr) -> list[core.JaxprEqn]:
   return [eqn for eqn in (jaxprs.equations(jaxpr) if vma.named_in(jaxpr.effects) else ())
-          if eqn.effects and vma.named_in(eqn.effects) and eqn.primitive.name != "axis_index"
-          and not structure.jaxprs_in(eqn.params)]
+          if eqn.effects and not structure.jaxprs_in(eqn.params) and collectives_of(eqn)]
 
 
 @dataclasses.dataclass(frozen=True)
