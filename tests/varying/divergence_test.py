@@ -3,6 +3,7 @@
 import functools
 import warnings
 
+import equinox
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -46,6 +47,12 @@ def branch(times, x, w):
 def loop(times, x, w):
   step = lambda carry: (carry[0] + 1, jnp.sin(times(w, carry[1])))
   return lax.while_loop(lambda carry: carry[0] < x[1], step, (0, x))[1]
+
+
+def stored(f, *examples):
+  """As a solver keeps the function that it is given."""
+  jaxpr = jax.make_jaxpr(f)(*examples)
+  return lambda *args: jax.core.eval_jaxpr(jaxpr.jaxpr, jaxpr.consts, *args)[0]
 
 
 def slopes(spread, f, x):
@@ -119,7 +126,8 @@ def test_devices_may_part_between_branches_without_the_sum():
 
 def test_coupled_loop_raises_if_devices_part():
   def f(x):
-    step = lambda carry: (carry[0] + 1, carry[1] + x + lax.psum(x, "i"))
+    field = stored(lambda y: y + x + lax.psum(x, "i"), jnp.zeros(2))
+    step = lambda carry: (carry[0] + 1, field(carry[1]))
     return lax.while_loop(lambda carry: carry[0] < x[1], step, (0, jnp.zeros(2)))[1]
 
   run = jax.jit(sharded(f, [PARTING]))
@@ -130,7 +138,7 @@ def test_coupled_loop_raises_if_devices_part():
 
 def test_groups_may_part():
   def f(x):
-    gather = lambda: lax.all_gather(x, "i", axis_index_groups=[[0, 1], [2, 3]]).sum()
+    gather = stored(lambda: lax.all_gather(x, "i", axis_index_groups=[[0, 1], [2, 3]]).sum())
     step = lambda carry: (carry[0] + 1, carry[1] + gather())
     group = lax.axis_index("i") // 2
     return lax.while_loop(lambda carry: carry[0] <= group, step, (0, 0.))[1][None]
@@ -160,6 +168,43 @@ def test_replicated_ref_that_is_read(passed):
       return lax.cond(x[0] > 0, lambda ref: ref[0] * x, lambda ref: ref[...] + x, ref)
     return lax.cond(x[0] > 0, lambda: jax.jit(lambda: ref[...] * x)(), lambda: x)
   agrees(f, PARTING, W)
+
+
+def squared_in_a_ref(w, x):
+  ref = jax.new_ref(w)
+  ref[...] *= w
+  return ref[...] * x
+
+
+def test_ref_that_is_made_inside():
+  agrees(functools.partial(branch, squared_in_a_ref), PARTING, W)
+  agrees(functools.partial(branch, jax.jit(squared_in_a_ref)), PARTING, W)
+  agrees(lambda x, w: stored(squared_in_a_ref, w, w)(x, w), PARTING, W)
+
+
+def test_stored_rule_with_a_sum_is_refused():
+  times = scale(lambda ct: lax.psum(ct, "i"))
+  with pytest.raises(TypeError, match="traced with replicated operands"):
+    slopes(sharded, lambda x, w: stored(times, w, w)(w, x), TOGETHER)
+
+
+@pytest.mark.parametrize("branched", [False, True])
+def test_check_leaves_a_replicated_loss_replicated(branched):
+  def loss(w, x):
+    total, bad = lax.psum((w * x).sum(), "i"), (x < 0).any()
+    if branched:
+      return equinox.branched_error_if(total, bad, (x > 1).any().astype(int), ["negative"] * 2)
+    return equinox.error_if(total, bad, "negative")
+
+  slope = jax.jit(jax.shard_map(jax.grad(loss), mesh=mesh(i=2), in_specs=(P(), P("i")),
+                                out_specs=P()))
+  assert_close(slope(1., np.float32([1, 2])), 3)
+
+
+def test_check_still_raises():
+  f = jax.jit(sharded(lambda x, w: equinox.error_if(w, x[0] < 0, "negative"), [PARTING, W]))
+  with pytest.raises(Exception, match="negative"):
+    jax.block_until_ready(f(PARTING.stacked, W))
 
 
 WRITES = {"set": lambda ref, w: ref.set(2 * w), "constant": lambda ref, w: ref.set(jnp.ones(2)),

@@ -79,6 +79,13 @@ def test_program_that_needs_the_replicated_type_runs_with_a_warning():
     assert_close(jax.jit(f)(np.ones(2, np.float32)), np.sin([1.]))
 
 
+def test_identity_keeps_the_type_of_each_operand():
+  p = jax.extend.core.Primitive("both")
+  p.multiple_results = True
+  p.def_abstract_eval(lambda *avals: avals)
+  assert varying_axes(p.bind, (P("i"), P()), i=2) == ["i", ""]
+
+
 def all_reduce():
   p = primitive(lambda x: lax.psum(x, "i"), bare)
   ad.deflinear2(p, lambda ct, _: [lax.pcast(ct, "i", to="varying")])

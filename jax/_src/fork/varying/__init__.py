@@ -8,6 +8,7 @@ where two types must match, the less varying is cast up, as `x * y` already does
   sums                finds collectives, and tells a gradient's from written ones
   traced              a body that is traced once, and replayed at other types
   loops, branches     promote carries and branch outputs
+  raising             branches that only raise an error
   starts              a loop that starts from a summed gradient
   results             callbacks, foreign calls and ldexp
   derivatives         tangents and cotangents

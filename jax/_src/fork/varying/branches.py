@@ -18,7 +18,7 @@ from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.varying import doubt, fallback, refs, retype, sums, traced
+from jax._src.fork.varying import doubt, erasure, fallback, raising, refs, retype, sums, traced
 from jax._src.interpreters import partial_eval as pe
 
 
@@ -65,6 +65,11 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
     return stock(funs, operands)  # It has the error message.
 
   jaxprs = [branch.jaxpr for branch in branches]
+  if varying and len(returning := [i for i, jaxpr in enumerate(jaxprs)
+                                   if not raising.never_returns(jaxpr)]) == 1:
+    outputs = given[returning[0]]
+    return stock([_narrowed(branch.at(list(map(vma.of, args)), outputs), outputs)
+                  for branch in branches], operands)
   outputs = [vma.union(each) for each in zip(*given)]
   if not varying:
     return stock([branch.at(list(map(vma.of, args)), outputs) for branch in branches], operands)
@@ -94,6 +99,15 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
     results, tree = tree_util.tree_flatten(stock(funs, args.unflatten()[0]))
     return tree_util.tree_unflatten(tree, [
         forwarded[i] if i in forwarded else vma.vary(y, varying) for i, y in enumerate(results)])
+
+
+def _narrowed(fun: Function, outputs: Sequence[vma.Axes]) -> Function:
+  @functools.wraps(fun)
+  def narrowed(*args: Any) -> Any:
+    results, tree = tree_util.tree_flatten(fun(*args))
+    return tree_util.tree_unflatten(
+        tree, [erasure.retag(y, vma.of(y) - axes, "share") for y, axes in zip(results, outputs)])
+  return narrowed
 
 
 def _forwarded(branches: Sequence[traced.Traced], args: list[Any]) -> dict[int, Any]:

@@ -27,7 +27,6 @@ from jax._src.fork.varying import (
   retype,
   sums,
 )
-from jax._src.interpreters import batching
 from jax._src.interpreters import partial_eval as pe
 
 
@@ -85,24 +84,6 @@ def conforming_bwd(rule: Function, name: str, in_tree: Any, in_avals: Sequence[A
   return bwd
 
 
-def _watched(rule: Function, args: Sequence[Any]) -> tuple[Any, bool, bool]:
-  """The rule's answer, and whether it may hold a written collective, and any collective.
-
-  Knowing that it does not spares a second trace.
-  """
-  trace = core.trace_ctx.trace
-  while isinstance(trace, batching.BatchTrace):
-    trace = trace.parent_trace
-  if not isinstance(trace, pe.DynamicJaxprTrace):
-    return rule(*args), True, True
-  start = len(trace.frame.tracing_eqns)
-  answer = rule(*args)
-  # Only an equation without effects is held by a weak reference.
-  staged: list[Any] = [eqn for eqn in trace.frame.tracing_eqns[start:]
-                       if vma.named_in(getattr(eqn, "effects", core.no_effects))]
-  return answer, any(map(sums.holds_written_collective, staged)), bool(staged)
-
-
 def _without_early_sums(name: str, jaxpr: core.Jaxpr, cts: list[Any],
                         owed: list[Axes]) -> list[Any]:
   """`cts`, the outputs of `jaxpr`, fit for the sums over `owed` that they are about to get.
@@ -134,7 +115,7 @@ def _conform_bwd_rule(rule: Function, name: str, in_tree: Any, in_avals: Sequenc
                                   is_leaf=lambda x: x is None)
 
   with vma.needless_casts(args[-1]) as cast:
-    answer, has_written, has_collective = _watched(rule, args)
+    answer, has_written, has_collective = sums.watched(rule, args)
   if axes := vma.ordered(vma.union(cast.values())):
     hooks.warn(
         f"The custom_vjp rule {name} casts its cotangent to vary over {axes}, which it does "

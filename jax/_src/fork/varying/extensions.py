@@ -5,7 +5,8 @@ Such a primitive works on each device alone, so its results vary like its operan
   any_p.def_abstract_eval(lambda x: ShapedArray((), bool))  # varies if x does
 
 Its rules see the true types, so whatever JAX they call keeps them right. A primitive is left
-alone if it names a mesh axis in its effects, or makes a replicated type from varying ones.
+alone if it names a mesh axis in its effects, makes a replicated type from varying ones, or has one
+result like each operand, as an identity does.
 """
 
 from __future__ import annotations
@@ -62,7 +63,9 @@ def _loses_axes(rule: Function, args: Sequence[Any], params: dict[str, Any], axe
       return False
     if lacking := _lacking(promoted, axes):
       return any(aval.sharding.mesh.empty for aval in lacking)
-    return bool(_lacking(_cached(rule, *avals, **params)[0], axes))
+    results = _cached(rule, *avals, **params)[0]
+    hands_on_each = tree_util.tree_leaves(results) == avals
+    return not hands_on_each and bool(_lacking(results, axes))
   except Exception:  # It refuses these types. If it refuses the real ones, binding will say so.
     return False
 
@@ -157,14 +160,7 @@ class _Transpose:
            for ct, aval in zip(cts, avals)]
     differing = vma.union(vma.of(ct) ^ vma.of_type(aval) for ct, aval in zip(cts, avals)
                           if aval and derivatives.is_array(ct))
-    if differing and differing & (_coupled(params) | _collectives(run)):
+    if differing and differing & (_coupled(params) | sums.written_by(run)):
       return cts  # Another sum or cast could count twice. Stock has the error message.
     return [ad_util.Zero(aval) if aval and isinstance(ct, ad_util.Zero)
             else derivatives.cotangent(ct, aval) for ct, aval in zip(cts, avals)]
-
-
-def _collectives(rule: Function) -> Axes:
-  arrays = lambda: list(filter(derivatives.is_array, rule()))
-  debug = core.DebugInfo("transpose rule", "<unknown>", None, None)
-  jaxpr, _ = pe.trace_to_jaxpr_nocache(arrays, ft.flatten_args(), debug)
-  return sums.written_collectives(jaxpr)

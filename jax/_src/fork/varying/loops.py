@@ -17,7 +17,7 @@ from typing import Any
 
 from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
-from jax._src.fork.base import vma
+from jax._src.fork.base import jaxprs, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
 from jax._src.fork.varying import analysis, doubt, fallback, refs, retype, starts, sums, traced
@@ -132,10 +132,15 @@ def _promote_while(cond_fun: Function, body_fun: Function,
         continue
       evaluate = retype.replay
     refs.warn_of_writes("while_loop", refs.written(body, list(carry), divergent), divergent)
-    # Stock rejects a promoted loop, so no program counts on a hang being its own affair.
-    coupled = predicate - divergent if promoted else vma.NO_AXES
-    return (test.at(axes, [], local, evaluate), body.at(axes, axes, local, evaluate, coupled),
+    # Whoever gave a solver a function with a collective did not write the solver's predicate.
+    coupled = promoted and predicate - divergent and _replays_stored_jaxpr(body.jaxpr)
+    return (test.at(axes, [], local, evaluate),
+            body.at(axes, axes, local, evaluate, predicate - divergent if coupled else vma.NO_AXES),
             carry.unflatten())
+
+
+def _replays_stored_jaxpr(body: core.Jaxpr) -> bool:
+  return any(vma.STORED in eqn.source_info.name_stack.stack for eqn in jaxprs.equations(body))
 
 
 def _gained(carry: ft.FlatTree, axes: Sequence[Axes]) -> Axes:

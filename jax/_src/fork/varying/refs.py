@@ -33,6 +33,13 @@ def _has_gradient(ref: Any) -> bool:
   return dtypes.issubdtype(ref.dtype, np.inexact)
 
 
+def creates_replicated(jaxpr: core.Jaxpr, axes: Axes) -> bool:
+  """Whether `jaxpr` has refs of its own that must be discharged, before it can gain `axes`."""
+  return core.internal_mutable_array_effect in jaxpr.effects and any(
+      eqn.primitive is core.ref_p and axes - vma.of_type(eqn.invars[0].aval)
+      for eqn in jaxprs.equations(jaxpr))
+
+
 def written(body: traced.Traced, args: Sequence[Any], axes: Axes) -> list[Any]:
   """The refs that `body` writes to, and that are replicated over one of `axes`."""
   inputs = dict(zip(body.jaxpr.invars, [*body.consts, *args]))
@@ -70,7 +77,7 @@ def _rewritten(branch: traced.Traced, args: Sequence[Any], values: dict[int, Any
   is_read = [id(x) in values for x in inputs]
   is_written = [any(x is ref and _has_gradient(x) for ref in written(branch, args, axes))
                 for x in inputs]
-  if not any(is_read + is_written):
+  if not (any(is_read + is_written) or creates_replicated(branch.jaxpr, axes)):
     return branch
   jaxpr = discharge.discharge_state(branch.jaxpr, should_discharge=is_read, lower=False)
   call = source_info_util.current()

@@ -215,7 +215,7 @@ def _loop(eqn: core.JaxprEqn, loop: structure.Loop, operands: list[Any], local: 
 def _mixed_axes(eqn: core.JaxprEqn, gained: Axes) -> Axes:
   """The gained axes that the equation already had on some operand or result, or a ref lacks."""
   if any(isinstance(var.aval, types.AbstractRef) and gained - vma.of_type(var.aval.inner_aval)
-         for var in eqn.invars) and not structure.jaxprs_in(eqn.params):
+         for var in (*eqn.invars, *eqn.outvars)) and not structure.jaxprs_in(eqn.params):
     return gained
   return gained & vma.union(vma.of_type(var.aval) for var in (*eqn.invars, *eqn.outvars))
 
@@ -310,6 +310,8 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
   # On a mixed axis the rule's cotangent would be summed right here, inside the branch.
   replaying = _replaying.get()
   if not _mixed_axes(eqn, gained) or (gained - local and not replaying):
+    if replaying and gained:
+      eqn = eqn.replace(params=eqn.params | dict(bwd=_without_collectives(eqn, gained)))
     return _erasing_rule(eqn, operands, gained, local)
   stock_bwd, stock_fwd = eqn.params["bwd"], eqn.params["fwd_jaxpr_thunk"]
   residuals, saved = slice(-len(eqn.outvars)), []
@@ -338,8 +340,24 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
                                      local, residuals))
 
 
+def _without_collectives(eqn: core.JaxprEqn, hidden: Axes) -> lu.WrappedFun:
+  """The backward rule, which must not sum over devices whose values it takes to be equal."""
+  rule = eqn.params["bwd"]
+
+  def bwd(*args: Any) -> Any:
+    answer, has_written, _ = sums.watched(rule.call_wrapped, args)
+    if has_written and (axes := hidden & sums.written_by(lambda: rule.call_wrapped(*args))):
+      raise TypeError(
+          f"The custom_vjp rule {rule.debug_info.func_src_info} uses a collective over "
+          f"{vma.ordered(axes)}. It was traced with replicated operands, but now gets one that "
+          "varies. Leave the sum out of the rule, or apply jax.lax.pcast(..., to='varying') to "
+          "the value that the operand is computed from, such as a solver's initial value.")
+    return answer
+  return lu.wrap_init(bwd, debug_info=rule.debug_info)
+
+
 def _hijax_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes, local: Axes) -> list[Any]:
-  if _mixed_axes(eqn, gained) and classic_calls.has_one(eqn):
+  if (_mixed_axes(eqn, gained) or _replaying.get()) and classic_calls.has_one(eqn):
     return evaluate(classic_calls.of(eqn), operands, local)
   return _default_rule(eqn, operands, gained, local)
 

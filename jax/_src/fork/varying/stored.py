@@ -37,8 +37,11 @@ def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: A
 @util.weakref_lru_cache
 def _at_types(jaxpr: core.Jaxpr, avals: tuple[core.AbstractValue, ...]) -> core.Jaxpr:
   """Kept, since a library may evaluate and differentiate one jaxpr many times."""
-  from jax._src.fork.varying import retype
+  from jax._src.fork.varying import refs, retype
+  from jax._src.state import discharge
 
+  if refs.creates_replicated(jaxpr, vma.union(map(vma.of_type, avals))):
+    jaxpr = discharge.discharge_state(jaxpr, should_discharge=False, lower=False)
   run = lambda *values: retype.replay(jaxpr, values, prepare=_make_up_for_lost_axes)
   return jaxprs.trace_like(jaxpr, run, avals)
 

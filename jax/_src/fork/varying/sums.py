@@ -10,10 +10,14 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jax._src import core, source_info_util
+from jax._src import core, source_info_util, tree_util
+from jax._src import flattree as ft
 from jax._src.fork.base import jaxprs, structure, vma
+from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
 from jax._src.fork.varying import doubt
+from jax._src.interpreters import batching
+from jax._src.interpreters import partial_eval as pe
 
 
 def summed(ct: Any, axes: Axes) -> Any:
@@ -40,6 +44,31 @@ def holds_written_collective(eqn: core.JaxprEqn) -> bool:
   if inner := structure.jaxprs_in(eqn.params):
     return bool(written_collectives(*inner))
   return bool(vma.named_in(eqn.effects)) and not is_cotangent_sum(eqn)
+
+
+def watched(rule: Function, args: Sequence[Any]) -> tuple[Any, bool, bool]:
+  """The rule's answer, and whether it may hold a written collective, and any collective.
+
+  Knowing that it does not spares a second trace.
+  """
+  trace = core.trace_ctx.trace
+  while isinstance(trace, batching.BatchTrace):
+    trace = trace.parent_trace
+  if not isinstance(trace, pe.DynamicJaxprTrace):
+    return rule(*args), True, True
+  start = len(trace.frame.tracing_eqns)
+  answer = rule(*args)
+  # Only an equation without effects is held by a weak reference.
+  staged: list[Any] = [eqn for eqn in trace.frame.tracing_eqns[start:]
+                       if vma.named_in(getattr(eqn, "effects", core.no_effects))]
+  return answer, any(map(holds_written_collective, staged)), bool(staged)
+
+
+def written_by(rule: Callable[[], Any]) -> Axes:
+  """The axes of the written collectives in a trace of `rule`."""
+  arrays = lambda: [x for x in tree_util.tree_leaves(rule()) if isinstance(x, core.Tracer)]
+  debug = core.DebugInfo("transpose rule", "<unknown>", None, None)
+  return written_collectives(pe.trace_to_jaxpr_nocache(arrays, ft.flatten_args(), debug)[0])
 
 
 def holds_cotangent_sum(eqn: core.JaxprEqn) -> bool:
