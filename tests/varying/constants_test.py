@@ -23,7 +23,16 @@ def test_compile_time_eval_under_a_context_mesh(explicit, check_vma):
 
   with jax.set_mesh(mesh(i=2, explicit=explicit)):
     f = jax.shard_map(body, in_specs=P("i"), out_specs=P("i"), check_vma=check_vma)
-    assert_close(jax.jit(f)(jax.device_put(np.arange(4.), P("i"))), 8 * np.arange(4.) + 4)
+    for run in jax.jit(f), f:
+      assert_close(run(jax.device_put(np.arange(4.), P("i"))), 8 * np.arange(4.) + 4)
+
+
+def test_collective_at_compile_time_without_jit():
+  def body(x):
+    with jax.ensure_compile_time_eval():
+      return x * jax.jit(lambda y: lax.psum(y, "i"))(jnp.ones(()))
+  f = jax.shard_map(body, mesh=mesh(i=2), in_specs=P("i"), out_specs=P("i"))
+  assert_close(f(np.arange(2.)), [0, 2])
 
 
 def product(w, x, **options):
@@ -53,6 +62,16 @@ def test_closing_over_an_explicit_mesh(spec, sizes, options):
     assert jax.typeof(got[1][0]) == jax.typeof(w)
     assert_close(jax.jit(lambda x: f(w, x))(x), want[0], rtol=1e-5)
     assert_close(f(w, x), want[0], rtol=1e-5)
+
+
+def test_arrays_like_a_closed_over_one():
+  def loss(w, x):
+    body = lambda x: (jax.nn.relu(w) + jnp.ones_like(w)) * x
+    return jax.shard_map(body, out_specs=P("i"))(x).sum()
+
+  with jax.set_mesh(mesh(i=2, explicit=True)):
+    w, x = jax.device_put(np.float32([2, -1]), P()), jax.device_put(np.arange(4.), P("i"))
+    assert_close(jax.jit(jax.value_and_grad(loss))(w, x), (10, np.float32([2, 0])))
 
 
 def test_gradient_inside_in_a_closed_over_array():

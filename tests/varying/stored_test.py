@@ -45,6 +45,11 @@ def test_jaxpr_as_fun():
   agrees(lambda x, w: jax.extend.core.jaxpr_as_fun(jax.make_jaxpr(lambda a: a * x)(w))(x), X, W)
 
 
+def test_result_that_keeps_a_traced_axis_warns():
+  with pytest.warns(UserWarning, match="still varies"):
+    agrees(lambda x, w: store(lambda a: 2 * a, x)(w), X, W)
+
+
 def test_jaxpr_that_was_traced_outside():
   stored = store(lambda a, b: jax.nn.relu(program(a, b)), W, W)
   agrees(stored, X, W)
@@ -92,13 +97,13 @@ def test_jacobian_in_a_solver_is_refused():
   agrees(lambda x, w: newton_step(x, w + 0 * x), X, W, order=0)
 
 
-def test_sum_in_a_solver_that_stock_accepts_gives_a_warning():
+@pytest.mark.filterwarnings("error")
+def test_sum_in_a_solver_that_stock_accepts_is_kept():
   def f(x, w):
     assert same_shapes(w, 2 * w)
     return slope_at(x, w)(w)[0]
 
-  with pytest.warns(UserWarning, match="summed over devices"):
-    got = jax.jit(sharded(f, [X, W]))(*arrays([X, W]))
+  got = jax.jit(sharded(f, [X, W]))(*arrays([X, W]))
   assert_close(got, [2 * W * X.stacked.sum(0)] * 2)
 
 

@@ -33,8 +33,8 @@ def preparing_operands(stock: Function) -> Function:
   def bind(self: Any, /, *args: Any, **params: Any) -> Any:
     if not self.skip_canonicalization:
       args = tuple(map(constants.brought_in, args))
-    if config.eager_constant_folding.value and constants.needs_devices(self, params):
-      with config.eager_constant_folding(False):
+    if config.eager_constant_folding.value and (context := constants.folding(self, args, params)):
+      with context:
         return stock(self, *args, **params)
     if vma.is_outside_jax(self) and vma.automatic():
       from jax._src.fork.varying import extensions

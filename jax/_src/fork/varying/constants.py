@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jax._src import core, mesh, named_sharding, tree_util
+from jax._src import config, core, mesh, named_sharding, tree_util
+from jax._src.fork.base import structure, vma
 from jax._src.fork.base.hooks import Function
 
 
@@ -29,9 +30,20 @@ def without_context_devices(stock: Function) -> Function:
   return ensure_compile_time_eval
 
 
-def needs_devices(primitive: core.Primitive, params: dict[str, Any]) -> bool:
-  """Whether the result can vary though no operand does, so that it is no constant."""
-  return primitive is core.pvary_p or "axis_name" in params
+def folding(primitive: core.Primitive, args: Sequence[Any],
+            params: dict[str, Any]) -> contextlib.AbstractContextManager[Any] | None:
+  """The context to bind in while constants are being folded, if the present one will not do."""
+  from jax._src import shard_map  # Not importable yet when `core` is defined.
+
+  # Such a result can vary though no operand does, so it is no constant.
+  if primitive is core.pvary_p or "axis_name" in params:
+    return config.eager_constant_folding(False)
+  if (isinstance(core.trace_ctx.trace, shard_map.ShardMapTrace) and "subfuns" not in params
+      and not any(isinstance(x, core.Tracer) for x in args)
+      and not any(jaxpr.effects or any(map(vma.of_type, jaxpr.out_avals))
+                  for jaxpr in structure.jaxprs_in(params))):
+    return core.set_current_trace(core.eval_trace)  # Without jit, stock folds nothing.
+  return None
 
 
 def seen_inside(sharding: Any, inner: mesh.AbstractMesh) -> Any:
@@ -60,6 +72,16 @@ def brought_in(x: Any) -> Any:
   from jax._src import pjit  # Not importable yet when `core` is defined.
 
   return pjit.reshard(x, sharding)
+
+
+def placing_inside(stock: Function) -> Function:
+  """`zeros_like` of an array from outside asks for that array's sharding."""
+  @functools.wraps(stock)
+  def canonicalize_sharding(sharding: Any, *args: Any, **kwargs: Any) -> Any:
+    if (inner := mesh.get_abstract_mesh()).manual_axes:
+      sharding = seen_inside(sharding, inner)
+    return stock(sharding, *args, **kwargs)
+  return canonicalize_sharding
 
 
 def matching_inside(stock: Function) -> Function:

@@ -41,15 +41,15 @@ def replay(jaxpr: core.Jaxpr, args: Sequence[Any], local: Axes = NO_AXES,
   jaxpr = pe.convert_constvars_jaxpr(jaxpr)
   with setting(_replaying, True):
     results = evaluate(jaxpr, args, local, prepare)
-  return doubted(jaxpr, results, analysis.doubtful_sums(jaxpr, _axes(args)) - local, refuse=True)
+  return doubted(jaxpr, results, analysis.doubtful_sums(jaxpr, _axes(args)) - local)
 
 
-def doubted(jaxpr: core.Jaxpr, results: list[Any], axes: Axes, refuse: bool) -> list[Any]:
+def doubted(jaxpr: core.Jaxpr, results: list[Any], axes: Axes) -> list[Any]:
   """Marks the results of `jaxpr`, which has cotangent sums over `axes`."""
   if not axes:
     return results
   line = doubt.line_of(next(filter(sums.is_cotangent_sum, jaxprs.equations(jaxpr))))
-  return [doubt.mark(y, axes, line, refuse) for y in results]
+  return [doubt.mark(y, axes, line, refuse=True) for y in results]
 
 
 @contextlib.contextmanager

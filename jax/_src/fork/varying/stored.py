@@ -12,8 +12,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from jax._src import config, core, util
-from jax._src.fork.base import jaxprs, structure, vma
+import numpy as np
+from jax._src import config, core, dtypes, util
+from jax._src.fork.base import hooks, jaxprs, structure, vma
 from jax._src.fork.varying import sums
 
 
@@ -24,14 +25,28 @@ def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: A
   differs = len(values) == len(variables) and any(
       vma.of(x) != vma.of_type(var.aval) for x, var in zip(values, variables))
   if widens := differs and fallback.use_sound_type("eval_jaxpr"):
+    lost = vma.union(vma.of_type(var.aval) for var in variables) - vma.of_tree(values)
     jaxpr = _at_types(jaxpr, tuple(map(core.typeof, values)))
+    _warn_of_stale_axes(jaxpr, lost)
     consts, args = jaxpr.consts, tuple(values)
   with fallback.marking("eval_jaxpr" if widens else None), vma.tagged(vma.STORED):
     results = core.eval_jaxpr(jaxpr, consts, *args, **options)
   # A caller that checks its operands by their shapes does not know that there are other devices.
-  if compared := fallback.comparisons():
-    return retype.doubted(jaxpr, results, sums.implicit_sums(jaxpr), refuse=any(compared))
+  if any(fallback.comparisons()):
+    return retype.doubted(jaxpr, results, sums.implicit_sums(jaxpr))
   return results
+
+
+def _warn_of_stale_axes(jaxpr: core.Jaxpr, lost: vma.Axes) -> None:
+  """A cast that the trace left in the jaxpr looks just like one that was written."""
+  kept = vma.union(vma.of_type(aval) for aval in jaxpr.out_avals if vma.of_type(aval)
+                   and dtypes.issubdtype(aval.dtype, np.inexact))
+  if axes := vma.ordered(lost & kept - vma.named_in(jaxpr.effects)):
+    hooks.warn(
+        f"Inside shard_map, a jaxpr that was traced with operands that vary over {axes} is "
+        "evaluated on replicated ones. Its result still varies, so a gradient of it that is taken "
+        "in the body adds up all devices' copies. Trace it with replicated operands, or apply "
+        f"jax.lax.pcast(..., {axes}, to='varying') to these.")
 
 
 @util.weakref_lru_cache
