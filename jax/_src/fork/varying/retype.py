@@ -314,7 +314,8 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
       eqn = eqn.replace(params=eqn.params | dict(bwd=_without_collectives(eqn, gained)))
     return _erasing_rule(eqn, operands, gained, local)
   stock_bwd, stock_fwd = eqn.params["bwd"], eqn.params["fwd_jaxpr_thunk"]
-  residuals, saved = slice(-len(eqn.outvars)), []
+  residuals = slice(-len(eqn.outvars))
+  saved: list[Any] = []  # The types that the forward rule gave its residuals.
 
   def fwd(*zeros: bool) -> Any:
     rule, *rest = stock_fwd.call_wrapped(*zeros)
