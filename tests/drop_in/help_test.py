@@ -83,9 +83,10 @@ def test_every_wrapped_public_function_has_a_note(sides):
 EXAMPLES = [text for texts in NOTES.values() for text in texts if ">>>" in text]
 
 
-@pytest.mark.parametrize("text", range(len(EXAMPLES) + 2))
+@pytest.mark.parametrize("text", range(len(EXAMPLES) + 3))
 def test_examples_give_what_they_show(text):
-  text = [*EXAMPLES, jax.strong_zeros.__doc__, jax.debug.explain_nan.__doc__][text]
+  text = [*EXAMPLES, jax.strong_zeros.__doc__, jax.debug.explain_nan.__doc__,
+          jax.debug.explain_inf.__doc__][text]
   example = doctest.DocTestParser().get_doctest(text, dict(jax=jax, jnp=jnp, np=np), "", "", 0)
   failed, attempted = doctest.DocTestRunner().run(example)
   assert attempted and not failed

@@ -33,7 +33,7 @@ ADDITIONS = {
     "jax.config": "jax_strong_zeros jax_while_loop_grad_bytes",
     "jax.custom_derivatives.custom_vjp": "defjvp",
     "jax.custom_vjp": "defjvp",
-    "jax.debug": "explain_nan",
+    "jax.debug": "explain_inf explain_nan",
     "jax.experimental.checkify": "cast_checks inf_checks overflow_checks strict_checks",
     "jax.experimental.rnn.custom_vjp": "defjvp",
     "jax.scipy.linalg": "fractional_matrix_power logm",

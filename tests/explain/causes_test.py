@@ -165,7 +165,6 @@ MASKS = {
     "dynamic slice": lambda y, x: lax.dynamic_slice(y, (jnp.int32(1),), (2,)).sum(),  # mask
     "set": lambda y, x: y.at[0].set(0).sum(),  # mask
     "top_k": lambda y, x: lax.top_k(y, 1)[0].sum(),  # mask
-    "logsumexp": lambda y, x: jax.nn.logsumexp(y),  # mask
     "product": lambda y, x: (y * (x > 0)).sum(),  # mask
     "mean": lambda y, x: y.mean(where=x > 0),  # mask
     "pooling": lambda y, x: lax.reduce_window(y, -np.inf, lax.max, (3,), (1,), "VALID")[0],  # mask
@@ -202,6 +201,66 @@ def test_zero_that_is_passed_in():
   root = lambda x: jnp.sqrt(x)  # origin infinity
   assert not explain("masked", lambda x: jax.jvp(root, (x,), (0.0,)), 0.0).mask
   assert not explain("masked", lambda x: jax.vjp(root, x)[1](0.0), 0.0).mask
+
+
+@pytest.mark.parametrize("f, x", [
+    (lambda x: jnp.sqrt(x) ** 2, 0.0),  # origin infinity
+    (lambda x: jnp.cos(jnp.sqrt(x)), 0.0),  # origin infinity
+    (lambda x: (jnp.sqrt(x) + 1 - 1) ** 2, 0.0),  # origin infinity
+    (lambda x: jnp.arccos(x) ** 2, 1.0),  # origin infinity
+    (lambda x: jnp.where(x > 1, r := jnp.sqrt(x), 0) + r ** 2, 0.0),  # origin infinity
+    (lambda x: jax.nn.logsumexp(jnp.log(jnp.array([x, 1]))), 0.0),  # origin infinity
+])
+def test_limit_that_strong_zeros_gets_wrong_is_not_masked(f, x):
+  assert "no mask" in explain("domain", jax.grad(f), x).remedy
+
+
+@pytest.mark.parametrize("weigh", [lambda w: w, lambda w: 1 - (1 - w)])
+def test_weight_of_zero_is_a_mask(weigh):
+  def f(x, w):
+    roots = jnp.sqrt(x)  # origin infinity
+    return (roots * weigh(w)).sum()  # mask
+  explain("masked", jax.grad(f), jnp.array([0.0, 1.0]), jnp.array([0.0, 1.0]))
+
+
+def test_mask_of_one_point_may_stand_for_a_limit():
+  f = lambda x: jnp.where(x == 0, 1.0, jnp.expm1(x) / x)  # origin infinity mask
+  assert "series" in explain("masked", jax.grad(f), 0.0).remedy
+
+
+def through_eigh(a):
+  w, v = jnp.linalg.eigh(a)  # origin infinity
+  return (v * jnp.log(w)[..., None, :]) @ v.mT
+
+
+def through_svd(a):
+  u, _, vt = jnp.linalg.svd(a)  # origin infinity
+  return u @ vt
+
+
+@pytest.mark.parametrize("f, name", [(through_eigh, "eigenvalue"), (through_svd, "singular value")])
+@pytest.mark.parametrize("read", [jnp.sum, lambda y: y[0, 1]], ids=["sum", "element"])
+def test_repeated_value_is_named(f, name, read):
+  report = explain("domain", jax.jit(jax.grad(lambda a: read(f(a)))), np.diag([1.0, 1.0, 2.0]))
+  assert f"repeated {name}" in str(report) and "sqrtm" in report.remedy
+
+
+def test_repeated_eigenvalue_of_a_matrix_that_is_masked_out():
+  f = lambda a: through_eigh(a)[1].sum()  # mask
+  a = np.float32([np.eye(2), np.diag([1, 2])])
+  explain("masked", jax.jit(jax.grad(f)), a)
+  with jax.strong_zeros(True):
+    assert not jax.jit(jax.grad(f))(a)[0].any()
+
+
+def test_nan_by_which_a_library_gives_up_is_no_input():
+  f = lambda a: jax.scipy.linalg.expm(a)  # origin
+  report = explain("domain", f, jnp.array([[-1e6, 1e6], [1.0, -1.0]]))
+  assert report.origin.operation == "jax.scipy.linalg.expm"
+
+
+def test_nan_that_the_user_wrote_is_input():
+  explain("input", lambda x: jnp.where(x > 0, x, jnp.nan), -1.0)  # origin
 
 
 def test_cotangent_that_is_zero_through_an_underflow():

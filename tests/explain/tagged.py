@@ -18,4 +18,12 @@ def explain(cause, fun, *args, **kwargs):
   return report
 
 
+def explain_inf(cause, fun, *args, **kwargs):
+  report = jax.debug.explain_inf(fun, *args, **kwargs)
+  assert report is not None and report.cause == cause, report
+  assert not report.origin.line or "origin" in tag(report.origin).split(), report
+  assert "# harmless" not in str(report)
+  return report
+
+
 eager_and_jit = [lambda f: f, jax.jit]

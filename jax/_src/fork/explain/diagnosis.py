@@ -1,4 +1,4 @@
-"""Turns the trail of a NaN into a cause, a chain of findings and a remedy."""
+"""Turns the trail of a NaN or an infinity into a cause, a chain of findings and a remedy."""
 
 from __future__ import annotations
 
@@ -8,18 +8,19 @@ import itertools
 import sys
 from typing import Any
 
+import numpy as np
 from jax._src import core, lax
 from jax._src.fork.base import structure
 from jax._src.fork.explain import (
+  constants,
   events,
+  growth,
   masked_zeros,
   operations,
   origins,
   remedies,
   replayable,
-  sources,
   walk,
-  written_nans,
 )
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.report import Cause, Event, Report
@@ -32,29 +33,31 @@ _ACCUMULATIONS = frozenset({
     lax.reduce_prod_p, lax.reduce_sum_p, lax.reduce_window_sum_p, lax.scatter_add_p,
     linalg.triangular_solve_p})
 _MOST_ANCESTORS = 50
-_PLUMBING = frozenset({
-    lax.broadcast_in_dim_p, lax.convert_element_type_p, lax.copy_p, lax.reshape_p, lax.squeeze_p,
-    core.stage_p, lax.transpose_p})
+_MOST_CHANGES = 8  # A loop may turn a NaN or a zero into an infinity and back, at every step.
+
+Verdict = tuple[Cause, str]
 
 
 class Diagnosis:
-  """The explanation of one NaN."""
+  """The explanation of one NaN or infinity."""
 
-  def __init__(self, walker: Walker, nan: Element):
+  def __init__(self, walker: Walker, start: Element, kind: Kind):
     self._walker = walker
     self._findings: list[tuple[str, Event | None]] = []
     self._fields: dict[str, Any] = {}
     self._left_range = False
-    self.origin: object = None  # Equal for two NaNs from one argument or line.
+    self._overflowed: Step | None = None
+    self._is_repeated = False
+    self._changes = 0
+    self.is_written = False  # Whether it is an infinity that the code holds, such as a mask.
+    self.origin: object = None  # Equal for two numbers from one argument or line.
     try:
-      trail = self._trail(nan)
-      self.cause, self._remedy = self._explain_birth(trail)
-      origin = self._fields["origin"]
+      self.cause, self._remedy = (self._explain_nan(start) if kind is Kind.NAN
+                                  else self._explain_infinity(start, None))
+      origin = self._fields.setdefault("origin", self._fields.get("infinity"))
       self.origin = self._fields.get("argument") or (origin and (origin.line, origin.package_line))
-      masking = None if self.cause == "opaque" else masked_zeros.find(walker, trail)
-      # Against any other zero, the true value of what overflowed matters.
-      if masking and (masking.excuses_overflow or not self._left_range):
-        self.cause, self._remedy = self._explain_mask(masking, trail)
+      if self.cause == "overflow" and self._overflowed:
+        self._explain_growth(self._overflowed)
     except walk.OnlyWhenCompiled as stop:
       self.cause, self._remedy = "compiled", remedies.COMPILED
       subject = "What led to it" if self._findings else "It"
@@ -66,44 +69,46 @@ class Diagnosis:
                 f"which cannot be run again to look inside: {stop.reason}.",
                 events.at_source(stop.primitive.name, stop.source), "origin")
 
-  def report(self, summary: str) -> Report:
-    return Report(self.cause, summary, tuple(self._findings), self._remedy, **self._fields)
+  def report(self, summary: str, *first: tuple[str, Event | None]) -> Report:
+    return Report(self.cause, summary, (*first, *self._findings), self._remedy, **self._fields)
 
   def _add(self, sentence: str, event: Event | None = None, field: str | None = None) -> None:
     self._findings.append((sentence.replace("{}", event.formula if event else ""), event))
     if field:
       self._fields.setdefault(field, event)
 
-  def _trail(self, nan: Element) -> Trail:
-    trail = self._walker.follow(nan, Kind.NAN)
-    while (written := self._written_nan(trail)) and written[1] and (
-        given := next((x for x in written[1].operands if x.has(Kind.NAN)), None)):
-      rest = self._walker.follow(given, Kind.NAN)
-      trail = Trail(trail.steps + rest.steps, rest.leaf)
-    return trail
+  def _trail(self, start: Element, kind: Kind) -> tuple[Trail, constants.Choice | None]:
+    """Goes on where the number was written only because a test found another of its kind."""
+    trail = self._walker.follow(start, kind)
+    while (choice := constants.choice_of(self._walker, trail)) and (given := choice.tested(kind)):
+      rest = self._walker.follow(given, kind)
+      if kind is Kind.INFINITY and constants.is_constant(rest) and not constants.choice_of(
+          self._walker, rest):
+        break  # The test was against a bound.
+      trail = rest._replace(steps=trail.steps + rest.steps)
+    return trail, choice
 
-  def _written_nan(self, trail: Trail) -> tuple[Step, Step | None] | None:
-    """If the NaN was written on purpose, the step that did so and the comparison behind it."""
-    if trail.leaf is None:
-      birth = trail.steps[-1]
-      if not written_nans.computes_nan(birth.node.source):
-        return None
-      choice = self._walker.producer(birth.operands[0], through=_PLUMBING)
-      is_choice = choice and choice.primitive is lax.select_n_p
-      return birth, self._walker.comparison(choice.operands[0]) if choice and is_choice else None
-    if trail.leaf.value.argument or trail.leaf.value.host.shape:
-      return None
-    choice = _first_use(trail)
-    if choice and choice.primitive is lax.select_n_p:
-      test = self._walker.comparison(choice.operands[0])
-      if test and (sources.same_call(test.node.source, choice.node.source)
-                   or any(x.has(Kind.NAN) for x in test.operands)):
-        return choice, test
-    return None
+  def _may_change_kind(self) -> bool:
+    self._changes += 1
+    return self._changes <= _MOST_CHANGES
 
-  def _explain_birth(self, trail: Trail) -> tuple[Cause, str]:
-    if written := self._written_nan(trail):
-      return self._explain_undefined(*written)
+  def _explain_nan(self, nan: Element) -> Verdict:
+    trail, choice = self._trail(nan, Kind.NAN)
+    verdict = (self._explain_undefined(choice) if choice and choice.by_library
+               else self._explain_birth(trail))
+    masking = None if verdict[0] == "opaque" else masked_zeros.find(self._walker, trail)
+    # Against any other zero, the true value of what overflowed matters.
+    if not masking or (self._left_range and not masking.excuses_overflow):
+      return verdict
+    if self._is_repeated and not masking.hides_whole_matrix:
+      return verdict
+    if masking.is_exact:
+      return self._explain_mask(masking, trail)
+    # Only where the value is finite does a limit exist.
+    is_slope = trail.leaf is None and masking.product is trail.steps[-1]
+    return ("domain", remedies.VANISHING) if is_slope and verdict[0] == "domain" else verdict
+
+  def _explain_birth(self, trail: Trail) -> Verdict:
     if trail.leaf:
       return self._explain_given(trail, "NaN", "origin")
     birth = trail.steps[-1]
@@ -121,11 +126,13 @@ class Diagnosis:
         self._explain_range_of_zero(zero)
       return verdict
     if divisor := origins.zero_at_pole(birth):
+      if repeated := self._explain_repetition(birth):
+        return repeated
       if self._explain_range_of_zero(divisor):
         return self._overflow(birth)
     elif birth.primitive in _ACCUMULATIONS | operations.CONTRACTIONS:
       self._add("Its operands are finite, so it overflowed on the way to its result.")
-      self._fields["infinity"] = event
+      self._fields["infinity"], self._overflowed = event, birth
       return self._overflow(birth)
     if event.package_line:
       self._explain_operand(birth, event)
@@ -140,47 +147,83 @@ class Diagnosis:
         return self._add("Its operand was computed from the result of this line.", source,
                          "operand")
 
-  def _overflow(self, birth: Step) -> tuple[Cause, str]:
+  def _overflow(self, nan: Step | None) -> Verdict:
     self._left_range = True
-    in_derivative = birth.node.backward and birth.primitive in (lax.mul_p, lax.div_p)
+    in_derivative = nan and nan.node.backward and nan.primitive in (lax.mul_p, lax.div_p)
     return "overflow", remedies.OVERFLOW_IN_DERIVATIVE if in_derivative else remedies.OVERFLOW
 
-  def _explain_undefined(self, choice: Step, test: Step | None) -> tuple[Cause, str]:
-    event = events.of_step(choice)
-    name = event.function or "A function of JAX"
-    tested = events.of_step(test) if test else None
-    self._add(f"{name} is undefined for these arguments, and returned NaN."
-              + (f" It found {tested.formula}." if tested else ""),
+  def _explain_growth(self, overflow: Step) -> None:
+    if found := growth.find(overflow.node):
+      self._add(found.sentence)
+      self._fields["growth"], self._remedy = found.sizes, remedies.GROWTH
+
+  def _add_answer(self, choice: constants.Choice, predicate: str, field: str) -> None:
+    """Tells of a constant that a library returned, as if its function were one operation."""
+    event = events.of_step(choice.step)
+    in_package = event.package_line and not choice.is_within_jax
+    name = (event.package_line.function if event.package_line and in_package
+            else event.function or "A function of JAX")
+    tested = events.of_step(choice.test) if choice.test else None
+    self._add(f"{name} {predicate}." + (f" It found {tested.formula}." if tested else ""),
               dataclasses.replace(event, operation=name, function=None, rule=None,
-                                  operands=tested.operands if tested else ()), "origin")
+                                  operands=tested.operands if tested else ()), field)
+
+  def _explain_undefined(self, choice: constants.Choice) -> Verdict:
+    self._add_answer(choice, "has no result for these arguments, and returned NaN", "origin")
     return "domain", remedies.UNDEFINED
 
-  def _explain_given(self, trail: Trail, what: str, field: str) -> tuple[Cause, str]:
+  def _explain_datum(self, subject: str, step: Step | None) -> None:
+    if step and (datum := self._walker.datum(step)):
+      self._add(f"{subject} comes from {_holder(datum)}, which is {events.number(datum)}.")
+      self._fields.update(argument=datum.value.argument, index=datum.at)
+
+  def _explain_given(self, trail: Trail, what: str, field: str) -> Verdict:
     assert trail.leaf is not None
     value, at = trail.leaf
-    step = _first_use(trail)
+    step = constants.first_use(trail)
     use = events.of_step(step) if step else None
     then = " It was first used by {}." if use else ""
     if value.is_unrecorded:
       self._add(f"The {what} is in an array that was made out of sight, such as by a function "
                 f"that was compiled ahead of time.{then}", use, field)
       return "opaque", remedies.UNRECORDED
-    if not value.argument and not value.host.shape:
+    if what == "NaN" and constants.is_placeholder_of_a_package(trail):
+      self._add(f"The NaN is a constant that a package wrote.{then}", use, field)
+      return "domain", remedies.PLACEHOLDER
+    if constants.is_constant(trail):
       self._add(f"The {what} is a constant: it is written in the code, or was computed outside "
                 f"JAX.{then}", use, field)
+      self.is_written = what != "NaN"
       return ("input", remedies.CONSTANT) if what == "NaN" else (
           "overflow", remedies.WRITTEN_INFINITY)
-    holder = f"the argument {value.argument}" if value.argument else (
-        f"an array of shape {value.host.shape} that the function closes over or gets from NumPy")
-    self._add(f"The {what} was already in {holder}{f', at {list(at)}' if at else ''}.{then}",
-              use, field)
+    self._add(f"The {what} was already in {_holder(trail.leaf)}.{then}", use, field)
     self._fields.update(argument=value.argument, index=at)
+    if value.is_state:
+      return "state", remedies.STATE
     return "input", remedies.INPUT if what == "NaN" else remedies.WRITTEN_INFINITY
 
-  def _explain_infinity(self, element: Element, nan: Step) -> tuple[Cause, str]:
-    trail = self._walker.follow(element, Kind.INFINITY)
+  def _explain_infinity(self, element: Element, nan: Step | None) -> Verdict:
+    """`nan` is the operation that made a NaN of it, unless the infinity itself is the symptom."""
+    trail, choice = self._trail(element, Kind.INFINITY)
+    if choice and (tested := choice.tested(Kind.NAN)) and not nan and self._may_change_kind():
+      self._add("The infinity was written because a test found a NaN.",
+                events.of_step(choice.step), "infinity")
+      return self._explain_nan(tested)
+    if choice and choice.by_library:
+      self._add_answer(choice, f"returned {events.number(choice.step.result)} for these arguments",
+                       "infinity")
+      self._explain_datum("What it tested", choice.test)
+      return "domain", remedies.IMPOSSIBLE
+    if choice and not nan:
+      because = f" The test was {events.of_step(choice.test).formula}." if choice.test else ""
+      self._add(f"The infinity is a constant, which was chosen here.{because}",
+                events.of_step(choice.step), "infinity")
+      self.is_written = True
+      return "domain", remedies.CHOSEN_INFINITY
     if trail.leaf:
-      return self._explain_given(trail, "infinity", "infinity")
+      cause, remedy = self._explain_given(trail, "infinity", "infinity")
+      own = {"input": remedies.INFINITE_INPUT, "overflow": remedies.CONSTANT_INFINITY}
+      return cause, remedy if nan else own.get(cause, remedy)
     birth, kind = trail.steps[-1], origins.of_infinity(trail)
     event = events.of_step(birth)
     if _is_opaque(birth):
@@ -189,19 +232,46 @@ class Diagnosis:
       return "opaque", remedies.OPAQUE
     if kind == "given":
       self._add("The infinity was filled in by {}.", event, "infinity")
-      return "overflow", remedies.WRITTEN_INFINITY
+      self.is_written = True
+      return "overflow", remedies.WRITTEN_INFINITY if nan else remedies.CONSTANT_INFINITY
     if kind == "overflow":
-      self._add(f"The infinity is an overflow of {element.value.host.dtype}: {{}}.", event,
+      self._add(f"The infinity is an overflow of {birth.result.value.host.dtype}: {{}}.", event,
                 "infinity")
+      self._overflowed = birth
       return self._overflow(nan)
-    self._add("The infinity is a pole: {}.", event, "infinity")
-    if (zero := origins.zero_at_pole(birth)) and self._explain_range_of_zero(zero):
+    return self._explain_pole(birth, nan)
+
+  def _explain_pole(self, birth: Step, nan: Step | None) -> Verdict:
+    zero = origins.zero_at_pole(birth)
+    if zero and not nan and self._may_change_kind():
+      # The log of exp(-inf), as in logsumexp, only hands on an infinity.
+      if earlier := origins.infinity_behind(self._walker.follow(zero, Kind.ZERO)):
+        return self._explain_infinity(earlier, None)
+    self._add("The infinity is a pole: {}.", events.of_step(birth), "infinity")
+    if repeated := self._explain_repetition(birth):
+      return repeated
+    if zero and self._explain_range_of_zero(zero):
       return self._overflow(nan)
     if birth.primitive is linalg.triangular_solve_p:
       return "domain", remedies.for_domain(birth.primitive)
+    if not nan:
+      self._explain_datum("Its operand", birth._replace(operands=[zero] if zero else birth.operands))
+      is_slope = birth.is_derivative and birth.primitive is not lax.log_p
+      return "domain", remedies.STEEP if is_slope else remedies.AT_POLE
     is_slope = (nan.is_derivative and nan.primitive in operations.PRODUCTS
                 and birth.primitive is not lax.log_p)
     return "domain", remedies.INFINITE_SLOPE if is_slope else remedies.POLE
+
+  def _explain_repetition(self, birth: Step) -> Verdict | None:
+    """Says so, if `birth` divides by the gap between two eigenvalues or singular values."""
+    if not (decomposition := origins.decomposition_behind(birth)):
+      return None
+    name = "singular value" if decomposition is linalg.svd_p else "eigenvalue"
+    self._add(f"The matrix has a repeated {name}"
+              f"{', or one that is zero' if decomposition is linalg.svd_p else ''}. The derivative "
+              f"of {decomposition} divides by the gaps between {name}s.")
+    self._is_repeated = True
+    return "domain", remedies.REPEATED.format(name)
 
   def _explain_range_of_zero(self, element: Element) -> bool:
     """Says so, if the zero is one only because a number left the range of its dtype."""
@@ -210,13 +280,14 @@ class Diagnosis:
       return False
     event, dtype = events.of_step(step), step.result.value.host.dtype
     known = self._fields.get("infinity")
+    self._overflowed = self._overflowed or step
     if step.result.has(Kind.ZERO):
       self._add(f"The zero comes from an underflow of {dtype}: {{}}.", event)
     elif not known or (known.line, known.formula) != (event.line, event.formula):
       self._add(f"The zero comes from an overflow of {dtype}: {{}}.", event, "infinity")
     return True
 
-  def _explain_mask(self, masking: masked_zeros.Masking, trail: Trail) -> tuple[Cause, str]:
+  def _explain_mask(self, masking: masked_zeros.Masking, trail: Trail) -> Verdict:
     product, mask = masking.product, events.of_step(masking.mask) if masking.mask else None
     if trail.leaf or product is not trail.steps[-1]:
       self._add("It entered the derivative through a product with zero: {}.",
@@ -230,13 +301,16 @@ class Diagnosis:
       self._add("The zero stands for an element that was masked out here.", mask, "mask")
     else:
       self._add("The zero is a cotangent, which became zero here: {}.", mask, "mask")
-    return "masked", remedies.MASKED if masking.is_selection else remedies.ZERO_COTANGENT
+    if not masking.is_selection:
+      return "masked", remedies.ZERO_COTANGENT
+    return "masked", remedies.MASKED + (remedies.SINGLE_POINT if masking.is_at_a_point else "")
 
 
-def _first_use(trail: Trail) -> Step | None:
-  """The first operation that did more to the leaf than reshape it, or else the very first."""
-  uses = [step for step in trail.steps if step.primitive not in _PLUMBING] or trail.steps
-  return uses[-1] if uses else None
+def _holder(leaf: Element) -> str:
+  value, at = leaf
+  holder = f"the argument {value.argument}" if value.argument else (
+      f"an array of shape {np.shape(value.host)} that the function closes over or gets from NumPy")
+  return f"{holder}, at {list(at)}" if at else holder
 
 
 def _is_opaque(step: Step) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from jax._src import hijax, lax
-from jax._src.fork.explain import notes, operations, sources
-from jax._src.fork.explain.graph import Node
+from jax._src.fork.explain import notes, operations, report, sources
+from jax._src.fork.explain.graph import Element, Node
 from jax._src.fork.explain.report import Event
 from jax._src.fork.explain.walk import Step
 from jax._src.fork.explain.with_strong_zeros import ordinary
@@ -25,7 +25,7 @@ def at_source(operation: str, source: SourceInfo) -> Event:
              if (primitive := ordinary(note.of)).name != operation and primitive not in _HIJAX]
   return Event(
       operation, line=own[0] if own else None, callers=tuple(own[1:]), package_line=package_line,
-      function=sources.library_function(source),
+      function=sources.library_function(source), scope=sources.scope(source),
       rule=f"the derivative of {derived[0]}" if derived else custom and f"a {custom}",
       steps=tuple((note.loop, note.step) for note in sources.notes_of(source, notes.Iteration)))
 
@@ -37,9 +37,13 @@ def of_node(node: Node) -> Event:
 
 def of_step(step: Step) -> Event:
   value, at = step.result
-  lanes, device = sources.lanes(step.node.source, value.host.shape, at)
-  return dataclasses.replace(of_node(step.node), operands=_operands(step), index=at,
+  index, lanes, device = sources.place(step.node.source, value.host.shape, at)
+  return dataclasses.replace(of_node(step.node), operands=_operands(step), index=index,
                              result=step.result.item.item(), lanes=lanes, device=device)
+
+
+def number(element: Element) -> str:
+  return report.show(element.item)
 
 
 def _operands(step: Step) -> tuple[Any, ...]:

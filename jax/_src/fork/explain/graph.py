@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax._src import api, core, dtypes, mesh, source_info_util
+from jax._src import api, callback, core, dtypes, mesh, source_info_util, util
 from jax._src.fork.base import jaxprs, structure
 from jax._src.fork.explain import notes
 from jax._src.random import core as random
@@ -30,8 +30,8 @@ class Kind(enum.Enum):
     if not is_inexact(x):
       return xp.zeros(np.shape(x), bool)
     with np.errstate(invalid="ignore"):
-      if self is Kind.ZERO:  # XLA flushes subnormal numbers.
-        return abs(x) < dtypes.finfo(x.dtype).tiny
+      if self is Kind.ZERO:  # XLA flushes subnormal numbers, but computes float16 as float32.
+        return x == 0 if x.dtype == np.float16 else abs(x) < dtypes.finfo(x.dtype).tiny
       return xp.isnan(x) if self is Kind.NAN else xp.isinf(x)
 
 
@@ -43,10 +43,11 @@ class Value:
   """A result of `node`, or what `link` leads to, or else an argument or a constant."""
 
   def __init__(self, array: Any = None, *, node: Node | None = None, position: int = 0,
-               link: Callable[[Index, Kind | None], Element | None] | None = None,
+               link: Callable[[Index, Kind | None], Element] | None = None,
                depth: int = 0):
     self.known, self.node, self.position, self.link = array, node, position, link
     self.argument: str | None = None  # Its name, if it is one.
+    self.is_state = False  # Whether it is an argument that the call has replaced.
     self.is_unrecorded = False  # Whether it was made during the call, but by no known operation.
     # The longest chain of backward operations behind it. Of two factors, the deeper is
     # the cotangent.
@@ -88,6 +89,17 @@ class Element(NamedTuple):
 
   def has(self, kind: Kind) -> bool:
     return is_inexact(self.value.host) and bool(kind.holds(self.item))
+
+
+def element_at(value: Value, flat_index: Any) -> Element:
+  return Element(value, tuple(map(int, np.unravel_index(flat_index, value.host.shape))))
+
+
+class Raised(Exception):
+  """A callback raised when `node` was computed."""
+
+  def __init__(self, node: Node):
+    self.node = node
 
 
 _nodes = contextvars.ContextVar[list["Node"]]("explain_nan_nodes")
@@ -164,8 +176,29 @@ def _compute(node: Node) -> None:
       continue
     pending.pop()
     if top.outputs[0].known is None:
-      for value, array in zip(top.outputs, top.bind(*(v.array for v in top.inputs))):
+      for value, array in zip(top.outputs, _results(top)):
         value.known = array
+
+
+def _results(node: Node) -> list[Any]:
+  operands = [v.array for v in node.inputs]
+  if not calls_back(node.primitive, node.params):
+    return node.bind(*operands)
+  try:
+    return api.block_until_ready(node.bind(*operands))
+  except Exception as error:
+    raise Raised(node) from error
+
+
+def calls_back(primitive: core.Primitive, params: dict[str, Any]) -> bool:
+  """Whether an operation may raise while it runs, as Equinox's error_if does."""
+  return primitive is callback.pure_callback_p or any(
+      map(_holds_callback, structure.jaxprs_in(params)))
+
+
+@util.weakref_lru_cache
+def _holds_callback(jaxpr: core.Jaxpr) -> bool:
+  return any(calls_back(eqn.primitive, eqn.params) for eqn in jaxpr.eqns)
 
 
 def build(jaxpr: core.Jaxpr, inputs: Sequence[Value], stack: NameStack,

@@ -1,15 +1,24 @@
-"""Records a call, chooses a NaN among its outputs, and has it diagnosed."""
+"""Records a call, chooses a NaN or an infinity among its outputs, and has it diagnosed."""
 
 from __future__ import annotations
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import config, core, source_info_util, tree_util
-from jax._src.fork.explain import graph, notes, numpyro_models, recording, remedies, walk
+from jax._src import config, core, source_info_util
+from jax._src.fork.explain import (
+  arguments,
+  events,
+  failures,
+  graph,
+  notes,
+  numpyro_models,
+  recording,
+  remedies,
+  walk,
+)
 from jax._src.fork.explain.diagnosis import Diagnosis
 from jax._src.fork.explain.graph import Element, Kind, Value
 from jax._src.fork.explain.report import Report
@@ -18,54 +27,59 @@ from jax._src.lib import _jax
 _MOST_SECOND_OPINIONS = 4
 
 
-def explain(fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Report | None:
+def explain(name: str, fun: Callable[..., Any], args: Sequence[Any],
+            kwargs: dict[str, Any]) -> Report | None:
+  """`name` is that of the public function."""
   if not callable(fun):
-    raise TypeError("explain_nan takes a function and then its arguments, as in "
-                    f"explain_nan(jax.grad(loss), params), but got a {type(fun).__name__}.")
+    raise TypeError(f"{name} takes a function and then its arguments, as in "
+                    f"{name}(jax.grad(loss), params), but got a {type(fun).__name__}.")
   if not core.trace_state_clean():
-    raise TypeError("explain_nan needs the values of its arguments, so it cannot run under jit, "
+    raise TypeError(f"{name} needs the values of its arguments, so it cannot run under jit, "
                     "grad or vmap. Pass it the transformed function, as in "
-                    "explain_nan(jax.jit(f), x).")
+                    f"{name}(jax.jit(f), x).")
+  kind = Kind.NAN if name == "explain_nan" else Kind.INFINITY
   recorder = recording.Recorder()
-  with graph.temporary(), config.debug_nans(False), config.debug_infs(False):
-    args = [_labelled(x, name, recorder) for x, name in zip(args, _names(fun, len(args)))]
-    kwargs = {name: _labelled(x, name, recorder) for name, x in kwargs.items()}
-    with (notes.taking(True), core.set_current_trace(recorder), source_info_util.reset_name_stack(),
-          numpyro_models.watching(), _jax.TracebackScope()):
-      out = fun(*args, **kwargs)
-    outputs = [(f"output{tree_util.keystr(path)}", recorder.value_of(x))
-               for path, x in tree_util.tree_flatten_with_path(out)[0] if _is_number(x)]
+  with (graph.temporary(), config.debug_nans(False), config.debug_infs(False),
+        contextlib.ExitStack() as undo):
+    undo.callback(recorder.forget)
+    given = arguments.Arguments(fun, args, kwargs, recorder, undo)
+    try:
+      with _recording(recorder):
+        out = fun(*given.args, **given.kwargs)
+      with _replaying(recorder.used_x64):  # A call may fail late, when its results are read.
+        outputs = [(path, recorder.value_of(x)) for path, x in arguments.returned(out)]
+        outputs = [(path, v) for path, v in outputs + given.changed() if kind.holds(v.host).any()]
+    except Exception as error:
+      with _replaying(recorder.used_x64):
+        _attach_report(error, recorder, given)
+      raise
     with _replaying(recorder.used_x64):
-      return _report([(name, v) for name, v in outputs if Kind.NAN.holds(v.host).any()])
+      return _report(outputs, kind)
 
 
-def _is_number(x: Any) -> bool:
-  return isinstance(x, (float, complex)) or (
-      isinstance(x, (core.Array, core.Ref, np.ndarray, np.generic)) and graph.is_inexact(x))
+def _attach_report(error: Exception, recorder: recording.Recorder,
+                   given: arguments.Arguments) -> None:
+  try:
+    walker = walk.Walker()
+    if not (culprit := failures.culprit(error, recorder, walker)):
+      return
+    with contextlib.suppress(ValueError, RuntimeError):  # State that the failed call would give.
+      given.changed()
+    report = Diagnosis(walker, culprit.element, culprit.kind).report(
+        f"The function raised {type(error).__name__} after a test met "
+        f"{'a NaN' if culprit.kind is Kind.NAN else 'an infinity'}.", culprit.finding)
+  except Exception as failure:  # The user's exception matters more than ours.
+    error.add_note(f"jax.debug could not search for a NaN or an infinity behind this: {failure!r}")
+    return
+  error.add_note(f"\n{report}")
+  vars(error).setdefault("report", report)
 
 
-def _names(fun: Callable[..., Any], count: int) -> list[str]:
-  names = []
-  with contextlib.suppress(TypeError, ValueError):  # Not every callable has a signature.
-    names = [p.name for p in inspect.signature(fun).parameters.values()
-             if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-  return [names[i] if i < len(names) else f"args[{i}]" for i in range(count)]
-
-
-def _labelled(argument: Any, name: str, recorder: recording.Recorder) -> Any:
-  """Names the arrays in `argument`. Other numbers become arrays if they could be blamed."""
-  paths, tree = tree_util.tree_flatten_with_path(argument)
-  leaves = []
-  for path, x in paths:
-    if _is_number(x):
-      if not isinstance(x, (core.Array, core.Ref)):
-        with np.errstate(over="ignore"):  # A float64 may be infinite as a float32.
-          x = x if np.isfinite(Value(x).host).all() else core.stage_p.bind(x)
-      value = recorder.value_of(x)
-      value.argument, value.is_unrecorded = name + tree_util.keystr(path), False
-    leaves.append(x)
-  unchanged = all(x is original for x, (_, original) in zip(leaves, paths))
-  return argument if unchanged else tree_util.tree_unflatten(tree, leaves)
+@contextlib.contextmanager
+def _recording(recorder: recording.Recorder) -> Iterator[None]:
+  with (notes.taking(True), core.set_current_trace(recorder), source_info_util.reset_name_stack(),
+        numpyro_models.watching(), _jax.TracebackScope()):
+    yield
 
 
 @contextlib.contextmanager
@@ -76,35 +90,37 @@ def _replaying(x64: bool) -> Iterator[None]:
     yield
 
 
-def _report(outputs: list[tuple[str, Value]]) -> Report | None:
+def _report(outputs: list[tuple[str, Value]], kind: Kind) -> Report | None:
   if not outputs:
     return None
-  nans = lambda value: np.flatnonzero(Kind.NAN.holds(value.host))
+  places = lambda value: np.flatnonzero(kind.holds(value.host))
+  element = lambda value, which: graph.element_at(value, places(value)[which])
 
-  def element(value: Value, which: int) -> Element:
-    return Element(value, tuple(map(int, np.unravel_index(nans(value)[which], value.host.shape))))
-
-  def summary(name: str, nan: Element) -> str:
-    size = nan.value.host.size
-    share = f" ({len(nans(nan.value))} of its {size} elements)" if size > 1 else ""
-    return f"{name}{list(nan.at) if nan.at else ''} is NaN{share}."
+  def summary(name: str, found: Element) -> str:
+    size = found.value.host.size
+    share = f" ({len(places(found.value))} of its {size} elements)" if size > 1 else ""
+    what = "NaN" if kind is Kind.NAN else events.number(found)
+    return f"{name}{list(found.at) if found.at else ''} is {what}{share}."
 
   # An array that JAX made can be followed, and one that NumPy made cannot.
   outputs = [(name, v) for name, v in outputs if isinstance(v.known, core.Array)] or outputs
   name, value = outputs[0]
-  nan = element(value, 0)
+  start = element(value, 0)
   if not isinstance(value.known, core.Array):
     finding = "It is no JAX array, and what happens outside JAX cannot be followed."
-    return Report("opaque", summary(name, nan), ((finding, None),), remedies.OUTSIDE)
+    return Report("opaque", summary(name, start), ((finding, None),), remedies.OUTSIDE)
 
   walker = walk.Walker()
-  first = Diagnosis(walker, nan)
-  if first.cause == "masked":
-    # A NaN can be masked on its way to one element, say by dropout, and live in another.
+  first = Diagnosis(walker, start, kind)
+  is_mask = kind is Kind.INFINITY and first.is_written
+  if first.cause == "masked" or is_mask:
+    # A NaN can be masked on its way to one element, say by dropout, and live in another. And an
+    # infinity that is returned on purpose must not hide one that is not.
     stride = -(-len(outputs) // _MOST_SECOND_OPINIONS)
     for other_name, other in outputs[::-stride]:
-      if (other_nan := element(other, -1)) != nan:
-        second = Diagnosis(walker, other_nan)
-        if second.cause in ("input", "domain", "overflow") and second.origin == first.origin:
-          return second.report(summary(other_name, other_nan))
-  return first.report(summary(name, nan))
+      if (last := element(other, -1)) != start:
+        second = Diagnosis(walker, last, kind)
+        if second.cause in ("input", "state", "domain", "overflow") and (
+            not second.is_written if is_mask else second.origin == first.origin):
+          return second.report(summary(other_name, last))
+  return first.report(summary(name, start))

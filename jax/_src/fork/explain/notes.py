@@ -67,6 +67,13 @@ class Devices(Note):
 class Iteration(Note):
   loop: str
   step: int
+  history: Any = None  # For `growth`: the loop's carry at the steps up to this one.
+
+
+@dataclasses.dataclass(eq=False)
+class Module(Note):
+  """What follows is computed by a module of this name, which opens no name scope itself."""
+  name: str
 
 
 def noting(note: Any) -> Any:

@@ -1,6 +1,6 @@
 """Groups of primitives that several parts of the search treat alike."""
 
-from jax._src import lax
+from jax._src import core, lax
 from jax._src.lax import linalg
 
 CONTRACTIONS = frozenset({
@@ -16,6 +16,18 @@ COMPARISONS = frozenset({
     lax.eq_p, lax.ne_p, lax.lt_p, lax.le_p, lax.gt_p, lax.ge_p, lax.is_finite_p})
 RESHAPES = frozenset({
     lax.broadcast_in_dim_p, lax.reshape_p, lax.rev_p, lax.slice_p, lax.squeeze_p, lax.transpose_p})
+PLUMBING = frozenset({
+    lax.broadcast_in_dim_p, lax.convert_element_type_p, lax.copy_p, lax.reshape_p, lax.squeeze_p,
+    core.stage_p, lax.transpose_p})
+# These only move elements. How many operands, at the start, they draw from. None is all.
+MOVES: dict[core.Primitive, int | None] = {
+    **dict.fromkeys([*RESHAPES, lax.dynamic_slice_p, lax.gather_p, lax.split_p], 1),
+    **dict.fromkeys([lax.concatenate_p, lax.lax.stack_p, lax.pad_p]), lax.dynamic_update_slice_p: 2}
+# An infinite result of these comes from an infinity of the same sign. The other sign has lost.
+EXTREMES = frozenset({
+    lax.approx_top_k_p, lax.clamp_p, lax.cumlogsumexp_p, lax.cummax_p, lax.cummin_p, lax.max_p,
+    lax.min_p, lax.reduce_max_p, lax.reduce_min_p, lax.reduce_window_max_p,
+    lax.reduce_window_min_p, lax.scatter_max_p, lax.scatter_min_p, lax.sort_p, lax.top_k_p})
 REDUCTIONS = frozenset({lax.reduce_and_p, lax.reduce_or_p})
 LOGIC = frozenset({lax.and_p, lax.or_p, lax.not_p, lax.convert_element_type_p})
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-from jax._src import lax
-from jax._src.fork.explain import dependence, graph, operations, walk
+from jax._src import core, lax
+from jax._src.fork.explain import dependence, graph, notes, operations, sources, walk
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.walk import Step, Trail, Walker
 from jax._src.lax import linalg
@@ -26,11 +26,14 @@ _POLES = frozenset({
 _FILLS = frozenset({
     lax.gather_p, lax.reduce_max_p, lax.reduce_min_p, lax.reduce_window_max_p,
     lax.reduce_window_min_p})
+_SPECTRAL = linalg.eig_p, linalg.eigh_p, linalg.schur_p, linalg.svd_p
 
 
 def of_infinity(trail: Trail) -> Literal["overflow", "pole", "given"]:
   if trail.leaf or (birth := trail.steps[-1]).primitive in _FILLS:
     return "given"
+  if birth.primitive is lax.lgamma_p and birth.operands[0].item > 1:
+    return "overflow"
   return "pole" if birth.primitive in _POLES or zero_at_pole(birth) else "overflow"
 
 
@@ -48,6 +51,12 @@ def zero_at_pole(birth: Step) -> Element | None:
   return None
 
 
+def decomposition_behind(birth: Step) -> core.Primitive | None:
+  """The decomposition whose derivative `birth` belongs to, if that divides by a spectral gap."""
+  rules = [note.of for note in sources.notes_of(birth.node.source, notes.Derivative)]
+  return next((rule for rule in rules if rule in _SPECTRAL), None)
+
+
 def infinite_operands(step: Step) -> list[Element]:
   if dependence.is_elementwise(step.node.primitive) or step.primitive in operations.CONTRACTIONS:
     return [x for x in step.operands if x.has(Kind.INFINITY)]
@@ -60,15 +69,20 @@ def _is_underflow(zero: Trail) -> bool:
   return all(graph.is_inexact(x.value.host) and not x.has(Kind.INFINITY) for x in birth.operands)
 
 
+def infinity_behind(zero: Trail) -> Element | None:
+  """The infinity that a zero was made from, as by exp(-inf) or 1 / inf."""
+  operands = [] if zero.leaf else zero.steps[-1].operands
+  return next((x for x in operands if x.has(Kind.INFINITY)), None)
+
+
 def range_error(walker: Walker, zero: Trail) -> Step | None:
   """The underflow or overflow that a zero comes from, if only as in 1 / (1 / underflow)."""
   for _ in range(_MOST_RECIPROCALS):
     if _is_underflow(zero):
       return zero.steps[-1]
-    infinite = [] if zero.leaf else [x for x in zero.steps[-1].operands if x.has(Kind.INFINITY)]
-    if not infinite:
+    if not (infinite := infinity_behind(zero)):
       return None
-    infinity = walker.follow(infinite[0], Kind.INFINITY)
+    infinity = walker.follow(infinite, Kind.INFINITY)
     if (kind := of_infinity(infinity)) == "overflow":
       return infinity.steps[-1]
     if kind == "given" or not (divisor := zero_at_pole(infinity.steps[-1])):

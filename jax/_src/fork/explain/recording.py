@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import api, array, config, core, literals, pjit, source_info_util, xla_bridge
+from jax._src import api, array, config, core, dtypes, literals, pjit, source_info_util, xla_bridge
 from jax._src import linear_util as lu
 from jax._src.fork.base import structure
 from jax._src.fork.explain import graph, notes, replayable
@@ -31,6 +31,31 @@ class Recorder(core.Trace):
     self._older = {id(x): x for backend in xla_bridge.backends().values()
                    for x in backend.live_arrays()}
     self._values: dict[int, tuple[Any, Value]] = {}
+    self._numpy_arguments: dict[tuple[int, ...], list[Value]] = {}  # By shape.
+    self.nodes: list[Node] = []
+    self.failures: list[tuple[Node, Exception]] = []
+
+  def forget(self) -> None:
+    """A traceback may keep the recorder alive, and must not keep the arrays."""
+    for held in (self._older, self._values, self._numpy_arguments, self.nodes, self.failures):
+      held.clear()
+
+  def name(self, x: Any, path: str) -> Value:
+    """Makes `x` known as an argument."""
+    if id(x) in self._values:
+      return self._values[id(x)][1]
+    self.remember(x, value := Value(_contents(x)))
+    value.argument = path
+    if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biufc":
+      self._numpy_arguments.setdefault(x.shape, []).append(value)
+    return value
+
+  def _argument_behind(self, x: np.ndarray) -> str | None:
+    """JAX converts a NumPy array before any trace sees it, so it is known by its contents."""
+    with np.errstate(all="ignore"):
+      return next((value.argument for value in self._numpy_arguments.get(x.shape, ())
+                   if dtypes.canonicalize_dtype(value.known.dtype) == x.dtype
+                   and value.known.astype(x.dtype).tobytes() == x.tobytes()), None)
 
   def remember(self, x: Any, value: Value) -> None:
     self._values[id(x)] = x, value
@@ -39,6 +64,8 @@ class Recorder(core.Trace):
     if id(x) not in self._values:
       self.remember(x, value := Value(_contents(x)))
       value.is_unrecorded = isinstance(x, array.ArrayImpl) and id(x) not in self._older
+      if isinstance(x, (np.ndarray, literals.TypedNdArray)):
+        value.argument = self._argument_behind(np.asarray(x))
     return self._values[id(x)][1]
 
   def stage_value(self, val: Any) -> Any:
@@ -58,20 +85,25 @@ class Recorder(core.Trace):
 
     self.used_x64 |= config.enable_x64.value
     inputs, source = list(map(self.value_of, args)), source_info_util.current()
-    with notes.taking(False):  # So that compiled code is shared with ordinary calls.
-      out = primitive.bind_with_trace(core.eval_trace, args, avals, params)
+    is_ref = [isinstance(x, core.Ref) for x in args]
+    node = Node(primitive, replayable.without_shardings(params), inputs, source,
+                core.JaxprEqnContext(), self.value_of)
+    if replayable.must_be_opened(primitive, params) or any(is_ref):
+      node.open = functools.cache(functools.partial(_open, node, params, is_ref))
+    try:
+      with notes.taking(False):  # So that compiled code is shared with ordinary calls.
+        out = primitive.bind_with_trace(core.eval_trace, args, avals, params)
+    except Exception as error:
+      self.failures.append((node, error))
+      raise
     results = list(out) if primitive.multiple_results else [out]
     if primitive.ref_primitive and len(args) == len(results) == 1:  # new_ref or freeze.
       self.remember(results[0], inputs[0])
       return out
 
-    is_ref = [isinstance(x, core.Ref) for x in args]
     if not primitive.ref_primitive:
       results += [x for x, ref in zip(args, is_ref) if ref]
-    node = Node(primitive, replayable.without_shardings(params), inputs, source,
-                core.JaxprEqnContext(), self.value_of)
-    if replayable.must_be_opened(primitive, params) or any(is_ref):
-      node.open = functools.cache(functools.partial(_open, node, params, is_ref))
+    self.nodes.append(node)
     node.outputs = [Value(_contents(x), node=node, position=i) for i, x in enumerate(results)]
     for x, value in zip(results, node.outputs):
       if isinstance(x, core.Ref) or id(x) not in self._values:  # Else an operand was passed on.

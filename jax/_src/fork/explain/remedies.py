@@ -3,15 +3,31 @@
 from jax._src import core, lax
 from jax._src.lax import linalg
 
-INPUT = ("Clean the data before it reaches the function. If it marks missing entries, replace "
-         "them first, as in jnp.where(jnp.isnan(x), 0, x), and mask the result as well.")
+_EARLIER = "If it holds parameters or other state, an earlier step wrote this: explain that step."
+INPUT = ("If this is data, clean it before it reaches the function. Replace entries that it marks "
+         "as missing, as in jnp.where(jnp.isnan(x), 0, x), and mask the result as well. "
+         + _EARLIER)
+INFINITE_INPUT = f"If this is data, clip or drop the element first. {_EARLIER}"
+STATE = ("The state was spoilt before this call, by an earlier step or when it was made. Keep the "
+         "last finite state, and explain the step that follows it.")
+PLACEHOLDER = ("A package fills in NaN where it has no result. Look at the status that it returns, "
+               "and use only the elements that it has computed.")
 CONSTANT = "Use a finite placeholder, or mask these elements with jnp.where before they are used."
 MASKED = ("The mask hides the value, but not its slope. Differentiate under "
           "jax.strong_zeros(True), or make the operand safe as well, as in "
           "jnp.where(ok, f(jnp.where(ok, x, 1.0)), 0.0).")
-ZERO_COTANGENT = ("The result does not depend on this element to first order, but its slope is "
-                  "not finite. If the derivative should be zero here, differentiate under "
-                  "jax.strong_zeros(True). Otherwise keep the operand off this point.")
+SINGLE_POINT = (" The mask tests for equality, so both give the slope of the replacement. If that "
+                "stands for a limit, as 1 does for expm1(x) / x, use a few terms of the series.")
+ZERO_COTANGENT = ("The result does not depend on this element, but its slope is not finite. "
+                  "Differentiate under jax.strong_zeros(True), or keep the operand off this point.")
+VANISHING = ("The zero is no mask, so the true derivative may be anything: that of sqrt(x) ** 2 at "
+             "0 is 1, where jax.strong_zeros gives 0. Cancel the two by hand, as in "
+             "(x ** 2).sum() for norm(x) ** 2, or keep the operand off this point.")
+REPEATED = ("The vectors of a repeated {0} are not unique, and have no derivative. For a function "
+            "of the matrix, call expm, sqrtm, logm, fractional_matrix_power, funm or polar of "
+            "jax.scipy.linalg, or jnp.linalg.lstsq or pinv, whose derivatives are right here. If "
+            "the {0}s are enough, do not ask for the vectors. jax.strong_zeros can give a finite "
+            "but wrong gradient.")
 OVERFLOW = ("An intermediate value left the range of its dtype. Compute in log space (logsumexp, "
             "log_softmax, softplus, gammaln, log_gammainc), rescale, or use a wider dtype. If the "
             "value grew step by step, the iteration diverges.")
@@ -19,6 +35,20 @@ OVERFLOW_IN_DERIVATIVE = OVERFLOW + " jax.strong_zeros would only hide this."
 WRITTEN_INFINITY = ("An infinity cannot be cancelled or multiplied by zero. Use a large finite "
                     "number such as jnp.finfo(dtype).min, or leave these elements out with "
                     "jnp.where. A row whose entries are all masked needs a case of its own.")
+GROWTH = ("The iteration diverges, and the operation that overflowed is only where that showed. "
+          "Lower the learning rate or the step size, or clip the updates. If the growth is meant, "
+          "rescale the carry at each step, or carry its logarithm.")
+CHOSEN_INFINITY = ("If the infinity is a mask, the result depends on an element that is masked "
+                   "out: check the mask against the labels or indices, and for rows that are all "
+                   "masked. If it marks an impossible value, correct or leave out that value.")
+CONSTANT_INFINITY = ("Leave out the elements that hold it, or use a finite number. A constant that "
+                     "is too large for its dtype is infinite too, as 1e9 is in float16.")
+IMPOSSIBLE = ("The function is infinite for these arguments. For a log density, the value is "
+              "impossible: correct or drop the observation, or choose a distribution or "
+              "parameters whose support holds it.")
+AT_POLE = ("Keep the operand away from the pole, or select another value there with jnp.where. For "
+           "the log of a probability, use log_sigmoid, log_softmax or the logpdf.")
+STEEP = "The slope is infinite at this point. Keep the operand away from it, as in jnp.sqrt(x + eps)."
 INFINITE_SLOPE = ("The slope is infinite at this point. Keep the operand away from it, as in "
                   "jnp.sqrt(x + eps). If the derivative should be zero here, differentiate under "
                   "jax.strong_zeros(True).")

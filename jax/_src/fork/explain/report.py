@@ -1,4 +1,4 @@
-"""What `jax.debug.explain_nan` returns, and how it prints."""
+"""What `jax.debug.explain_nan` and `explain_inf` return, and how it prints."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from jax._src.fork.explain import operations
 
-Cause = Literal["input", "domain", "overflow", "masked", "compiled", "opaque"]
+Cause = Literal["input", "state", "domain", "overflow", "masked", "compiled", "opaque"]
 
 _WIDTH = 96
 _MOST_CALLERS = 3
@@ -43,7 +43,7 @@ class Event:
     operands: the numbers that went into the element. For a matmul they are the two
       factors of the term at fault, and for a decomposition the matrix.
     result: the element.
-    index: its index in the result, mapped axes included.
+    index: its index in the result, with the axes of vmap. In a shard_map it is within the shard.
     line: the user's line, if there is one.
     callers: the user's lines that led to `line`, innermost first.
     package_line: the line in an installed package, such as Flax, that `line` led to.
@@ -53,6 +53,7 @@ class Event:
     steps: ("scan" or "while_loop", step) for each loop around it, outermost first.
     lanes: the lane of each vmap around it, outermost first.
     device: in a shard_map, the place of the device along each mesh axis.
+    scope: the name scopes around it, such as the path of a Flax module.
   """
   operation: str
   operands: tuple[Any, ...] = ()
@@ -67,16 +68,17 @@ class Event:
   steps: tuple[tuple[str, int], ...] = ()
   lanes: tuple[int, ...] = ()
   device: Mapping[Hashable, int] = dataclasses.field(default_factory=dict)
+  scope: str = ""
 
   @property
   def formula(self) -> str:
     """Such as "sqrt(-1) = nan"."""
     if self.result is None:
       return self.operation
-    operands = ", ".join(map(_show, self.operands)) or "..."
+    operands = ", ".join(map(show, self.operands)) or "..."
     if self.operands and any(self.operation == p.name for p in operations.CONTRACTIONS):
-      operands = f"... + {' * '.join(map(_show, self.operands))} + ..."
-    return f"{self.operation}({operands}) = {_show(self.result)}"
+      operands = f"... + {' * '.join(map(show, self.operands))} + ..."
+    return f"{self.operation}({operands}) = {show(self.result)}"
 
   def _lines(self) -> Iterator[str]:
     yield ", ".join([
@@ -86,6 +88,8 @@ class Event:
         *(f"vmap lane {lane}" for lane in self.lanes),
         *(f"device {name}={place}" for name, place in self.device.items()),
         *([f"element {list(self.index)}"] if self.index and self.index != self.lanes else [])])
+    if self.scope:
+      yield f"scope {self.scope}"
     if line := self.line or self.package_line:
       yield str(line)
       if line.text:
@@ -100,31 +104,32 @@ class Event:
     return "\n".join([self.formula, *self._lines()])
 
 
-def _show(x: Any) -> str:
+def show(x: Any) -> str:
   if np.size(x) > _MOST_ELEMENTS:
     return f"{x.dtype}{list(x.shape)}"
   if np.ndim(x):
-    return f"[{', '.join(map(_show, x))}]"
+    return f"[{', '.join(map(show, x))}]"
   x = np.asarray(x).item()
   return f"{x:.7g}" if isinstance(x, (float, complex)) else str(x)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Report:
-  """Where one NaN of an output came from.
+  """Where one NaN or infinity came from.
 
   Attributes:
-    cause: "input", "domain", "overflow" or "masked". If the NaN cannot be followed to
-      its birth, "compiled" or "opaque".
-    summary: which NaN was followed.
+    cause: "input", "state", "domain", "overflow" or "masked". If the number cannot be
+      followed to its birth, "compiled" or "opaque".
+    summary: which number was followed.
     findings: the chain of events, each with a sentence, in the order in which they print.
     remedy: what to do about it.
-    origin: the operation that made the NaN, or that first used one from outside.
+    origin: the operation that made the number, or that first used one from outside.
     operand: if `origin` is inside an installed package, the user's operation that fed it.
     infinity: the operation that made the infinity which became the NaN.
     mask: the operation that made the zero tangent or cotangent.
     argument: the argument that held the NaN or the infinity, such as "batch['x']".
     index: the element of that argument, or of an array that the function closes over.
+    growth: if the carry of a loop grew until it overflowed, (step, size) for a few steps.
   """
   cause: Cause
   summary: str
@@ -136,6 +141,7 @@ class Report:
   mask: Event | None = None
   argument: str | None = None
   index: tuple[int, ...] | None = None
+  growth: tuple[tuple[int, float], ...] = ()
 
   def __str__(self) -> str:
     fill = lambda text: textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)

@@ -20,29 +20,33 @@ from jax._src.source_info_util import SourceInfo
 
 _LIBRARY_MODULES = ("jax.numpy", "jax.scipy", "jax.nn", "jax.random", "jax.image", "jax.lax.linalg")
 
-_RawFrame = tuple[types.CodeType, int]
+RawFrame = tuple[types.CodeType, int]
 
 
 def notes_of(source: SourceInfo, kind: type) -> list[Any]:
   return [note for note in source.name_stack.stack if isinstance(note, kind)]
 
 
-def frames(source: SourceInfo) -> Iterator[_RawFrame]:
+def frames(source: SourceInfo) -> Iterator[RawFrame]:
   """The whole stack, innermost first."""
   callers = [call.traceback for call in reversed(notes_of(source, notes.Caller))]
   return _raw_frames([source.traceback, *callers])
 
 
-def _raw_frames(tracebacks: list[Any]) -> Iterator[_RawFrame]:
+def _raw_frames(tracebacks: list[Any]) -> Iterator[RawFrame]:
   for traceback in filter(None, tracebacks):
     yield from zip(*traceback.raw_frames())
 
 
-def is_jax(frame: _RawFrame) -> bool:
+def is_jax(frame: RawFrame) -> bool:
   return not source_info_util.is_user_filename(frame[0].co_filename)
 
 
-def _line(frame: _RawFrame) -> Line:
+def line_number(frame: RawFrame) -> int:
+  return source_info_util.raw_frame_to_frame(*frame).start_line
+
+
+def line_at(frame: RawFrame) -> Line:
   f = source_info_util.raw_frame_to_frame(*frame)
   text = linecache.getline(f.file_name, f.start_line).rstrip()
   # Python counts columns in bytes.
@@ -54,11 +58,11 @@ def _line(frame: _RawFrame) -> Line:
 
 def lines(source: SourceInfo) -> tuple[list[Line], Line | None]:
   """The user's lines, innermost first, and the line in an installed package that they led to."""
-  outside = list(dict.fromkeys(_line(frame) for frame in frames(source) if not is_jax(frame)))
+  outside = list(dict.fromkeys(line_at(frame) for frame in frames(source) if not is_jax(frame)))
   if not outside or not outside[0].package_file:
     return [line for line in outside if not line.package_file], None
   makers = _raw_frames([note.traceback for note in notes_of(source, notes.Made)[::-1]])
-  made = [_line(frame) for frame in makers if not is_jax(frame)]
+  made = [line_at(frame) for frame in makers if not is_jax(frame)]
   return [line for line in dict.fromkeys(made + outside) if not line.package_file], outside[0]
 
 
@@ -89,11 +93,24 @@ def same_call(a: SourceInfo, b: SourceInfo) -> bool:
   return first(a) == first(b)
 
 
+def same_call_of_a_package(a: SourceInfo, b: SourceInfo) -> bool:
+  """Whether two operations are in installed packages, and one line of the user's led to both."""
+  (first, in_first), (second, in_second) = lines(a), lines(b)
+  return bool(in_first and in_second) and first[:1] == second[:1]
+
+
+def scope(source: SourceInfo) -> str:
+  """The names of the scopes around an operation, without those of transformations."""
+  return "/".join(entry.name for entry in source.name_stack.stack
+                  if isinstance(entry, (source_info_util.Scope, notes.Module))
+                  and entry.name != "rematted_computation")
+
+
 def library_function(source: SourceInfo) -> str | None:
   """The public function of JAX that the operation is a part of."""
   functions, stack = _public_functions(len(sys.modules)), list(frames(source))
   inside = [code for code, _ in itertools.takewhile(is_jax, stack)]
-  callee = _callee(_line(stack[len(inside)])) if len(inside) < len(stack) else []
+  callee = _callee(line_at(stack[len(inside)])) if len(inside) < len(stack) else []
   passed_scipy = False
   for code in reversed(inside):
     names = functions.get(code, [])
@@ -130,18 +147,19 @@ def _public_functions(num_modules: int) -> dict[types.CodeType, list[str]]:
   return {code: list(names.values()) for code, names in found.items()}
 
 
-def lanes(source: SourceInfo, shape: Index, at: Index) -> tuple[tuple[int, ...], dict[Any, int]]:
-  """The lane of each vmap, outermost first, and the place along each axis of a mesh."""
+def place(source: SourceInfo, shape: Index, at: Index) -> tuple[Index, Index, dict[Any, int]]:
+  """The index within a shard, the lane of each vmap, and the place along each axis of a mesh."""
   mesh_axes = {name for note in notes_of(source, notes.Devices) for name in note.axis_names}
   own = itertools.takewhile(lambda note: not isinstance(note, notes.Caller),
                             reversed(source.name_stack.stack))
   found: list[int] = []
   device: dict[Any, int] = {}
+  index, axes = dict(enumerate(at)), list(range(len(at)))
   for note in own:
     if isinstance(note, notes.Lanes) and (axis := note.axes.get(shape)) is not None:
       if note.axis_name in mesh_axes:
-        device[note.axis_name] = at[axis]
+        device[note.axis_name] = index.pop(axes.pop(axis))
       else:
-        found.append(at[axis])
-      shape, at = shape[:axis] + shape[axis + 1:], at[:axis] + at[axis + 1:]
-  return tuple(found), device
+        found.append(at[axes.pop(axis)])
+      shape = shape[:axis] + shape[axis + 1:]
+  return tuple(index.values()), tuple(found), device

@@ -15,6 +15,7 @@ from jax._src.fork.explain.graph import Element, Index, Kind, Node, Value
 from jax._src.fork.explain.with_strong_zeros import ordinary
 from jax._src.lax import linalg
 
+_MOST_ELEMENTS = 100
 _SUMS = frozenset({lax.reduce_sum_p, lax.cumsum_p, lax.reduce_window_sum_p})
 # A zero in the second operand of these is no reason for a zero result.
 _ZERO_FROM_FIRST = frozenset({lax.div_p, lax.pow_p, lax.rem_p, lax.atan2_p})
@@ -50,6 +51,7 @@ class Trail(NamedTuple):
   """From an element back to where its kind began: in the last step, or else in `leaf`."""
   steps: list[Step]
   leaf: Element | None
+  branch: Element | None = None  # The result of the innermost cond that holds the beginning.
 
 
 class Walker:
@@ -59,39 +61,46 @@ class Walker:
 
   def follow(self, element: Element, kind: Kind) -> Trail:
     steps = []
-    while (element := self._resolve(element, kind)).value.node:
+    branches: list[Element] = []
+    while (element := self.resolve(element, kind, branches)).value.node:
       steps.append(step(element, kind))
       if not steps[-1].sources:
         return Trail(steps, None)
       element = steps[-1].sources[0]
-    return Trail(steps, element)
+    return Trail(steps, element, branches[-1] if branches else None)
 
-  def _resolve(self, element: Element, kind: Kind | None) -> Element:
-    """The same number, as the result of a first-order operation or as a leaf."""
-    entered = None
+  def resolve(self, element: Element, kind: Kind | None = None,
+              branches: list[Element] | None = None) -> Element:
+    """The same number, as the result of a first-order operation or as a leaf.
+
+    `branches` is kept up to date with the results of the conds that the walk is inside.
+    """
+    entered, branches = None, [] if branches is None else branches
     while True:
       value, at = element
       node = value.node
+      while branches and (cond := branches[-1].value.node) and value in cond.inputs:
+        branches.pop()
       if value.link:
         inner = value.link(at, kind)
       elif node and node.open:
         inner = Element(node.open()[value.position], at)
       elif node and isinstance(node.shape, structure.Branches):
-        inner = Element(self._inside(node)[value.position], at)
+        inner = Element(self.inside(node)[value.position], at)
+        branches.append(element)
         if kind is Kind.ZERO and not inner.value.node and inner.value not in node.inputs:
           return element  # The branch returns a constant, so the cond itself is the mask.
       elif node and isinstance(node.shape, structure.Loop):
-        inner = self._inside(node).enter(value.position, at, kind)
+        inner = self.inside(node).enter(value.position, at, kind)
       else:
         return element
-      if inner is None:
-        return Element(Value(value.array), at)
       entered = node or entered
       if kind and not inner.has(kind):
         raise OnlyWhenCompiled(entered)
       element = inner
 
-  def _inside(self, node: Node) -> Any:
+  def inside(self, node: Node) -> Any:
+    """The outputs of the branch that was taken, or the steps of a loop."""
     if node not in self._insides:
       match node.shape:
         case structure.Branches(branches):
@@ -106,55 +115,96 @@ class Walker:
     pending, seen = collections.deque([(step.result, step.node)]), set()
     while pending:
       result, node = pending.popleft()
-      for operand in _aligned(result, node):
+      for operand in aligned(result, node):
         if graph.is_inexact(operand.value.host) and operand.value.host.size:
-          operand = self._resolve(operand, None)
+          operand = self.resolve(operand)
           if operand.value not in seen:
             seen.add(operand.value)
             yield operand.value
             if operand.value.node:
               pending.append((operand, operand.value.node))
 
-  def producer(self, element: Element, through: frozenset[core.Primitive]) -> Step | None:
-    """The elementwise operation that made an element, looking `through` casts and reshapes."""
-    while node := (element := self._resolve(element, None)).value.node:
-      if node.primitive in through & operations.RESHAPES:
-        element = _moved_from(element, node)
-      elif not dependence.is_elementwise(node.primitive):
+  def datum(self, step: Step) -> Element | None:
+    """The element of an array from outside that an elementwise operation's operands come from.
+
+    Of several, it is that of the largest array: an observation, rather than a parameter.
+    """
+    pending, leaves = collections.deque(step.operands), []
+    for _ in range(_MOST_ELEMENTS):
+      if not pending:
         break
-      elif node.primitive in through:
-        element = _aligned(element, node)[0]
+      element = self.resolve(pending.popleft())
+      if not (node := element.value.node):
+        if not element.value.is_unrecorded and (element.value.argument or element.at):
+          leaves.append(element)
+      elif dependence.is_elementwise(node.primitive) or node.primitive is core.stage_p:
+        pending += _able_to_pass_on(node.primitive, aligned(element, node), Kind.NAN)
+      elif moved := moved_from(element, node):
+        pending.append(moved)
+    return max(leaves, key=lambda x: x.value.host.size, default=None)
+
+  def before_plumbing(self, element: Element) -> Element:
+    """The same number, before it was cast or moved."""
+    while node := (element := self.resolve(element)).value.node:
+      if moved := moved_from(element, node):
+        element = moved
+      elif node.primitive in operations.PLUMBING:
+        element = aligned(element, node)[0]
       else:
-        return Step(element, node, _aligned(element, node), [])
+        break
+    return element
+
+  def producer(self, element: Element) -> Step | None:
+    """The elementwise operation that made an element, before it was cast or moved."""
+    node = (element := self.before_plumbing(element)).value.node
+    if node and dependence.is_elementwise(node.primitive):
+      return Step(element, node, aligned(element, node), [])
     return None
 
   def comparison(self, predicate: Element) -> Step | None:
     """The comparison that decided a boolean element, if one can be found."""
-    while node := (predicate := self._resolve(predicate, None)).value.node:
+    while node := (predicate := self.resolve(predicate)).value.node:
       primitive = node.primitive
       if primitive in operations.COMPARISONS:
-        return Step(predicate, node, _aligned(predicate, node), [])
+        return Step(predicate, node, aligned(predicate, node), [])
       if primitive in operations.LOGIC:
-        operands = _aligned(predicate, node)
+        operands = aligned(predicate, node)
         predicate = next((x for x in operands if x.item == predicate.item), operands[0])
       elif primitive in operations.RESHAPES | operations.REDUCTIONS and node.inputs[0].host.size:
-        predicate = _moved_from(predicate, node)
+        predicate = moved_from(predicate, node) or reduced_from(predicate, node)[0]
       else:
         break
     return None
 
 
-def _moved_from(result: Element, node: Node) -> Element:
-  operand = node.inputs[0]
-  labels = np.arange(operand.host.size, dtype=np.int32).reshape(operand.host.shape)
-  if node.primitive in operations.REDUCTIONS:
-    moved = np.where(operand.host == result.item, labels, 0).max(tuple(node.params["axes"]))
-  else:
-    moved = np.asarray(node.bind(labels)[0])
-  return Element(operand, tuple(map(int, np.unravel_index(moved[result.at], labels.shape))))
+def moved_from(result: Element, node: Node) -> Element | None:
+  """The element that was moved here. None for a filling, or if the operation does more."""
+  if node.primitive not in operations.MOVES:
+    return None
+  data = node.inputs[:operations.MOVES[node.primitive]]
+  starts = np.cumsum([0, *(v.host.size for v in data)])
+  labels = [np.arange(start, start + v.host.size, dtype=np.int32).reshape(v.host.shape)
+            for start, v in zip(starts, data)]
+  changes = dict(fill_value=-1) if node.primitive is lax.gather_p else {}
+  moved = node.bind(*labels, *(v.array for v in node.inputs[len(data):]), **changes)
+  if (label := np.asarray(moved[result.value.position])[result.at]) < 0:
+    return None
+  which = int(np.searchsorted(starts, label, side="right")) - 1
+  return graph.element_at(data[which], label - starts[which])
 
 
-def _aligned(result: Element, node: Node) -> list[Element]:
+def reduced_from(result: Element, node: Node, most: int = 1) -> list[Element]:
+  """The first elements that a reduction took in and that equal its result, or else are not 0."""
+  operand, axes = node.inputs[0], node.params["axes"]
+  kept = iter(result.at)
+  line = tuple(slice(None) if axis in axes else next(kept) for axis in range(operand.host.ndim))
+  labels = np.arange(operand.host.size).reshape(operand.host.shape)[line].ravel()
+  items = np.ravel(operand.host[line])
+  chosen = items == result.item if (items == result.item).any() else items != 0
+  return [graph.element_at(operand, label) for label in labels[chosen][:most]]
+
+
+def aligned(result: Element, node: Node) -> list[Element]:
   """The operands of one element of an elementwise operation. For others, some element of each."""
   def nearest(shape: Index) -> Index:
     return tuple(min(i, n - 1) for n, i in zip(shape, result.at + (0,) * len(shape)))
@@ -166,15 +216,17 @@ def step(result: Element, kind: Kind) -> Step:
   assert node is not None
   primitive = ordinary(node.primitive)
   if dependence.is_elementwise(node.primitive):
-    operands = _aligned(result, node)
+    operands = aligned(result, node)
     candidates = _able_to_pass_on(primitive, operands, kind)
+    if kind is Kind.INFINITY and primitive in operations.EXTREMES:
+      candidates = [x for x in candidates if x.item == result.item]
   elif primitive in operations.CONTRACTIONS:
     candidates = operands = _factors(result, node, kind)
   elif (isinstance(node.shape, (structure.Foreign, structure.Branches))
         or _is_cancellation(primitive, result, node, kind)):
     candidates = operands = []
   else:
-    candidates = operands = feeding(result, _suspects(primitive, node, kind))
+    candidates = operands = feeding(result, _suspects(primitive, result, node, kind))
   sources = [x for x in candidates if x.has(kind)]
   # A cotangent comes first. It may have met a mask, which its slope would not show.
   return Step(result, node, operands, sorted(sources, key=lambda x: -x.value.depth))
@@ -196,8 +248,11 @@ def _able_to_pass_on(primitive: core.Primitive, operands: list[Element],
   return operands
 
 
-def _suspects(primitive: core.Primitive, node: Node, kind: Kind) -> dependence.Masks:
+def _suspects(primitive: core.Primitive, result: Element, node: Node,
+              kind: Kind) -> dependence.Masks:
   masks = [kind.holds(v.host) for v in node.inputs]
+  if kind is Kind.INFINITY and primitive in operations.EXTREMES:
+    masks = [mask & (v.host == result.item) for mask, v in zip(masks, node.inputs)]
   if kind is Kind.ZERO and primitive is linalg.triangular_solve_p:
     masks[0] = None
   return masks

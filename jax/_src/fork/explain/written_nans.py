@@ -3,7 +3,7 @@
   jnp.where(jnp.isnan(x).any(), nan, median)
 
 If the test was of a NaN, the trail goes on through it. Otherwise the function was
-called outside its domain.
+called outside its domain. The same goes for an infinity.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 from jax._src import core, lax
 from jax._src import numpy as jnp
 from jax._src.fork.explain import operations, sources, with_numerics
+from jax._src.fork.explain.graph import Kind
 from jax._src.source_info_util import SourceInfo
 
 
@@ -25,9 +26,10 @@ def computes_nan(source: SourceInfo) -> bool:
 
 
 class Predicates:
-  """Carries the marks of a loop's shadow through the tests that write a NaN, in one jaxpr."""
+  """Carries the marks of a loop's shadow through the tests that write `kind`, in one jaxpr."""
 
-  def __init__(self) -> None:
+  def __init__(self, kind: Kind):
+    self._kind = kind
     self._marks: dict[core.Var, Any] = {}  # For booleans that were decided by a marked NaN.
     self._constants: set[core.Var] = set()
 
@@ -53,8 +55,8 @@ class Predicates:
     elif primitive in operations.REDUCTIONS:
       self._marks[eqn.outvars[0]] = present[0].any(eqn.params["axes"])
     elif primitive is lax.select_n_p and marks[0] is not None and any(constant[1:]):
-      if computes_nan(eqn.source_info):
+      if self._kind is Kind.NAN and computes_nan(eqn.source_info):
         return spread([marks[0] & operands[0]])
       written = spread([operands[0] == i for i, c in enumerate(constant[1:]) if c])
-      return marks[0] & written & (results[0] != results[0])
+      return marks[0] & written & self._kind.holds(results[0], jnp)
     return None

@@ -1,0 +1,83 @@
+"""Who wrote a NaN or an infinity that is a constant, and which test chose it.
+
+  jnp.where(x < 0, -jnp.inf, log_density)
+
+Inside a library, that is an answer about `x`. It is no mask of the user's, and no bad data.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jax._src import lax
+from jax._src.fork.explain import operations, sources, written_nans
+from jax._src.fork.explain.graph import Element, Kind
+from jax._src.fork.explain.walk import Step, Trail, Walker
+
+# No function of these takes a value to fill in, so one that is selected there is its own.
+_NUMERICAL_MODULES = ("jax.scipy.", "jax.numpy.linalg.", "jax.lax.linalg.")
+
+
+class Choice(NamedTuple):
+  step: Step  # The selection or the branch that gave the constant.
+  test: Step | None  # The comparison that decided it.
+  by_library: bool  # Whether a function of JAX or of a package wrote it, for reasons of its own.
+
+  @property
+  def is_within_jax(self) -> bool:
+    """Whether one function of JAX both tested and chose."""
+    return not self.test or sources.same_call(self.test.node.source, self.step.node.source)
+
+  def tested(self, kind: Kind) -> Element | None:
+    """An operand of the test that had `kind`, other than the bound in `x < inf`."""
+    is_bound = lambda x: kind is Kind.INFINITY and not (x.value.node or x.value.link
+                                                        or x.value.argument or x.at)
+    return next((x for x in self.test.operands if x.has(kind) and not is_bound(x)),
+                None) if self.test else None
+
+
+def is_constant(trail: Trail) -> bool:
+  return bool(trail.leaf and not trail.leaf.value.argument and not trail.leaf.value.host.shape
+              and not trail.leaf.value.is_unrecorded)
+
+
+def first_use(trail: Trail) -> Step | None:
+  """The first operation that did more to the leaf than reshape it, or else the very first."""
+  uses = [step for step in trail.steps if step.primitive not in operations.PLUMBING] or trail.steps
+  return uses[-1] if uses else None
+
+
+def choice_of(walker: Walker, trail: Trail) -> Choice | None:
+  """How the constant at the end of `trail` came to be used, if it was chosen."""
+  if trail.leaf is None:
+    return _computed_nan(walker, trail.steps[-1])
+  if not is_constant(trail):
+    return None
+  use = first_use(trail)
+  if use and use.primitive is lax.select_n_p:
+    step, predicate = use, use.operands[0]
+  elif trail.branch and (node := trail.branch.value.node):
+    step, predicate = Step(trail.branch, node, [], []), Element(node.inputs[0], ())
+  else:
+    return None
+  test, source = walker.comparison(predicate), step.node.source
+  by_library = (bool(test and sources.same_call(test.node.source, source))
+                or (sources.library_function(source) or "").startswith(_NUMERICAL_MODULES)
+                or bool(test and sources.same_call_of_a_package(test.node.source, source)))
+  return Choice(step, test, by_library)
+
+
+def _computed_nan(walker: Walker, birth: Step) -> Choice | None:
+  if not birth.result.has(Kind.NAN) or not written_nans.computes_nan(birth.node.source):
+    return None
+  choice = walker.producer(birth.operands[0])
+  is_choice = choice and choice.primitive is lax.select_n_p
+  return Choice(birth, walker.comparison(choice.operands[0]) if choice and is_choice else None, True)
+
+
+def is_placeholder_of_a_package(trail: Trail) -> bool:
+  """Whether a package filled an array with the constant, or selected it."""
+  if not is_constant(trail) or not (use := first_use(trail)):
+    return False
+  return any(step.primitive in (lax.broadcast_in_dim_p, lax.select_n_p)
+             and sources.lines(step.node.source)[1] for step in trail.steps[trail.steps.index(use):])

@@ -1,0 +1,87 @@
+"""Tells whether an overflow in a loop is the end of a long growth.
+
+  lax.fori_loop(0, 200, lambda i, x: 2 * x, 1.0)  # Nothing is special about step 127.
+
+A carry may also grow for no ill, as a clock does. So growth is blamed only if the step that
+failed goes well with the carry as small as it once was.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax._src.fork.explain import graph, notes, sources
+from jax._src.fork.explain.graph import Node, Value
+from jax._src.fork.explain.loops import History
+
+_LEAST_FACTOR = 10
+_LEAST_RISES = 3
+_MOST_SHOWN = 5
+
+
+class Growth(NamedTuple):
+  sentence: str
+  sizes: tuple[tuple[int, float], ...]  # Each with the step that the carry enters.
+
+
+def find(overflow: Node) -> Growth | None:
+  """The growth in the outermost loop around `overflow` that has one."""
+  loops = sources.notes_of(overflow.source, notes.Iteration)
+  return next(filter(None, (_in_loop(note.loop, note.history) for note in loops)), None)
+
+
+def _size(x: Any) -> float:
+  """The largest finite magnitude."""
+  if not graph.is_inexact(x):
+    return 0.
+  sizes = abs(Value(x).host).astype(np.float64)
+  return float(sizes.max(where=np.isfinite(sizes), initial=0))
+
+
+def _num_not_finite(arrays: Sequence[Any]) -> int:
+  return sum(int((~np.isfinite(Value(x).host)).sum()) for x in arrays if graph.is_inexact(x))
+
+
+def _rise(sizes: Sequence[float]) -> range | None:
+  """The samples, at the end, over which a size grew by much, and not in one jump."""
+  stop = len(sizes)
+  if stop > 1 and 0 < sizes[-1] <= sizes[-2]:  # The last step may be noise.
+    stop -= 1
+  start = stop - 1
+  while start and 0 < sizes[start - 1] < sizes[start]:
+    start -= 1
+  factors = [b / a for a, b in itertools.pairwise(sizes[start:stop])]
+  if len(factors) < _LEAST_RISES or (total := sizes[stop - 1] / sizes[start]) < _LEAST_FACTOR:
+    return None
+  return range(start, len(sizes)) if total >= 2 * max(factors) else None
+
+
+def _in_loop(loop: str, history: History) -> Growth | None:
+  last = history.step
+  if last < _LEAST_RISES:
+    return None
+  # A run may be calm for long, so the samples crowd towards its end.
+  steps = sorted({0, 1, last // 4, last // 2, last}
+                 | {last - 2 ** i for i in range(last.bit_length())})
+  sizes = list(zip(*([_size(x) for x in carry] for carry in history.carries(steps))))
+  rises = {i: rise for i, each in enumerate(sizes) if (rise := _rise(each))}
+  if not rises:
+    return None
+  most = max(rises, key=lambda i: sizes[i][-1])
+  small, large = history.carries([steps[rises[most].start], last])
+  shrunk = [small[i] if _size(small[i]) < _size(x) else x for i, x in enumerate(large)]
+  if _num_not_finite(history.outputs(shrunk)) >= _num_not_finite(history.outputs(large)):
+    return None
+
+  samples = rises[most]
+  shown = sorted({samples[round(x)] for x in np.linspace(0, len(samples) - 1, _MOST_SHOWN)})
+  found = tuple((history.label(steps[i]), sizes[most][i]) for i in shown)
+  name = history.argument(most)
+  subject = f"began as {name}" if name else f"has shape {np.shape(large[most])}"
+  listed = ", ".join(f"{size:.3g} at step {step}" for step, size in found)
+  return Growth(f"That is the end of a growth over {last - steps[samples.start]} steps of the "
+                f"{loop}. In the array of the carry that {subject}, the largest magnitude was "
+                f"{listed}.", found)
