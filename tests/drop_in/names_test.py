@@ -45,6 +45,7 @@ DIFFERENCES = {
     **{f"jax.lax.{name}": {"__module__"} for name in (
         "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
         "scatter_mul", "scatter_sub")},
+    "jax.experimental.checkify.checkify": {"signature"},  # It gains `locate`.
 }
 
 

@@ -3,6 +3,8 @@
   tracing, idle_elements        reshape the program while it is traced for checkify
   index_modes, lax_index_modes  remember that an index came with a `mode=`
   interpreter, replay           evaluate a jaxpr with checks: exactly, or screened and replayed
+  unlocated                     the reports of a screening alone
+  steps, wrapped_indices        add the step of a loop, and the index as it was given
   context                       what a rule is given
   returned_nans, blame          test what is returned, and place a NaN that no check has seen
   nan_flow, booleans            what is known of each value, and where a NaN in it must surface

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -15,11 +16,13 @@ from typing import Any
 import numpy as np
 from jax._src import checkify, core, flattree, tree_util, util
 from jax._src.fork.base import jaxprs, structure, vma
-from jax._src.fork.checks import arrays, devices, errors, interpreter, nan_flow
+from jax._src.fork.checks import arrays, devices, errors, interpreter, nan_flow, steps
 from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax
 from jax._src.lax.control_flow import conditionals, loops
+
+_MOST_EXACT_ATTEMPTS = 3
 
 
 def _branches_rule(primitive: core.Primitive, shape: structure.Branches, ctx: Context,
@@ -80,22 +83,53 @@ def _checked_step(ctx: Context, enabled: Enabled, step: core.Jaxpr, operands: Se
   # What holds at every step. XLA can unroll a loop, and then sees a mask of an earlier one.
   lasting = nan_flow.MASKS | nan_flow.Facts.CLEAN
   carried = [facts[i] & lasting for i in carry]
-  while True:
+  for attempt in itertools.count(1):
     facts[carry.start:carry.stop] = carried
     checked = interpreter.checked(step, ctx.mode, enabled, facts, feeds)
     after = [nan_flow.common(pair) & lasting for pair in zip(carried, checked.summary.facts)]
     if after == carried:
       break
-    carried = after
+    carried = after if attempt < _MOST_EXACT_ATTEMPTS else _widened(carried, after)
   out_facts = [known if feed is None else nan_flow.common([known, ctx.flow.facts(operands[feed])])
                for known, feed in zip(checked.summary.facts, feeds)]
   return dataclasses.replace(checked, summary=dataclasses.replace(checked.summary,
                                                                   facts=tuple(out_facts)))
 
 
+def _widened(before: Sequence[nan_flow.Facts], after: Sequence[nan_flow.Facts]
+             ) -> list[nan_flow.Facts]:
+  """What has just happened to one carry is assumed of all.
+
+  In a shift register it would reach one more in each round, and each round traces the step.
+  """
+  facts, pairs = nan_flow.Facts, list(zip(before, after))
+  gained = functools.reduce(operator.or_, (new & ~old & nan_flow.MASKS for old, new in pairs))
+  kept = facts.CLEAN
+  for fact, rest in ((facts.CLEAN, facts.ACCOUNTED), (facts.ACCOUNTED, facts.NONE)):
+    if any(fact in old and fact not in new for old, new in pairs):
+      kept = rest
+  return [(known & (kept | nan_flow.MASKS)) | gained for known in after]
+
+
 def _loop_type(ctx: Context, step: interpreter.Checked, axes: vma.Axes) -> checkify.Error:
   type_ = errors.common_type([step.error_type], axes)
-  return errors.counting_steps(type_) if not ctx.screening and devices.are_several() else type_
+  is_counted = devices.are_several() or steps.is_callers_loop(checkify.get_traceback())
+  return errors.counting_steps(type_) if is_counted and not ctx.screening else type_
+
+
+def _after_loop(loop: structure.Loop, type_: checkify.Error, leaves: Sequence[Any]
+                ) -> tuple[checkify.Error, list[Any]]:
+  """Its error, and the leaves of that. A step of a scan is named by its place in the xs."""
+  def label(begun: Any) -> Any:
+    if not steps.is_callers_loop(checkify.get_traceback()):
+      return lax.full_like(begun, 0)
+    if not loop.reverse:
+      return begun
+    return lax.sub(lax.convert_element_type(core.dimension_as_value(loop.length + 1), np.int32),
+                   begun)
+
+  error = errors.counted(errors.from_leaves(type_, leaves), label)
+  return error, tree_util.tree_leaves(error)
 
 
 def _after_step(ctx: Context, type_: checkify.Error, earlier: Sequence[Any],
@@ -127,6 +161,7 @@ def _as_scan(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled:
       ft_out=groups(num_carry, len(jaxpr.outvars) - len(carry)),
       length=length, reverse=loop.reverse, unroll=loop.unroll)
   leaves, outs = util.split_list(results, [len(avals)])
+  type_, leaves = _after_loop(loop, type_, leaves)
 
   # A NaN that only reaches a carry may be gone one step later.
   lasting = ~sum(map(nan_flow.output_bit, range(len(carry))))
@@ -182,6 +217,8 @@ def _as_while(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled
   fates = [0] * len(consts) + [nan_flow.output_bit(i) if fate & nan_flow.TESTED else 0
                                for i, fate in enumerate(checked.summary.fates[len(consts):])]
   summary = dataclasses.replace(checked.summary, fates=tuple(fates))
+  outs, leaves = util.split_list(results, [len(step.outvars)])
+  type_, leaves = _after_loop(loop, type_, leaves)
   error, outs = interpreter.Checked(step, type_, summary).finish(
-      ctx, error, operands, results, was_computed=lambda _: proceed)
+      ctx, error, operands, [*outs, *leaves], was_computed=lambda _: proceed)
   return error, outs[:-1]

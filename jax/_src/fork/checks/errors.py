@@ -42,8 +42,8 @@ class Note:
 
   Its payload is integers, which are 0 while there is nothing to tell. At level 0 it says
   whether a NaN had come from another device. Each loop around the failure has a higher
-  level than those inside it, and holds the number of steps begun, and the failure's code
-  within the step.
+  level than those inside it, and holds the number of steps begun, the failure's code
+  within the step, and one more than the step to report.
   """
   level: int
 
@@ -175,14 +175,31 @@ def from_leaves(type_: checkify.Error, leaves: Sequence[Any]) -> checkify.Error:
   return tree_util.tree_unflatten(tree_util.tree_structure(type_), leaves)
 
 
+def _counter(level: int) -> effects.ErrorEffect:
+  return effects.ErrorEffect(Note(level), RECEIVED.shape_dtypes)
+
+
+def _top_level(error: checkify.Error) -> int:
+  return max((effect.error_type.level for effect in filter(is_note, error._pred)), default=0)
+
+
 def counting_steps(type_: checkify.Error) -> checkify.Error:
   """The type of a loop's error, with a note for `first_of` to count in."""
   if (slot := next(iter(reports(type_)._pred), None)) is None:
     return type_
-  level = 1 + max((effect.error_type.level for effect in filter(is_note, type_._pred)), default=0)
-  counts = [type_._code[slot]] * 2
-  return type_._update(effects.ErrorEffect(Note(level), RECEIVED.shape_dtypes * 2),
-                       type_._pred[slot], type_._code[slot], {}, counts)
+  return type_._update(_counter(1 + _top_level(type_)), type_._pred[slot], type_._code[slot], {},
+                       [type_._code[slot]])
+
+
+def counted(error: checkify.Error, label: Callable[[Any], Any]) -> checkify.Error:
+  """Completes the note of a loop that has ended. `label` gets the number of steps begun."""
+  if not (level := _top_level(error)) or (counter := _counter(level)) not in error._pred:
+    return error
+  begun, = error._payload[counter]
+  code = functools.reduce(lax.min, reports(error)._code.values())
+  return only(error, lambda effect: effect != counter)._update(
+      effects.ErrorEffect(Note(level), RECEIVED.shape_dtypes * 3), np.False_, _NO_CODE, {},
+      [begun, code, label(begun)])
 
 
 def first_of(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error) -> list[Any]:
@@ -192,8 +209,8 @@ def first_of(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Erro
     if effect == RECEIVED:
       later = note(later, effect, old._payload[effect], np.False_)
     elif effect not in later._pred:
-      code = functools.reduce(lax.min, reports(later)._code.values())
-      later = note(later, effect, [lax.add(old._payload[effect][0], np.int32(1)), code], np.False_)
+      later = later._update(effect, old._pred[effect], old._code[effect], {},
+                            [lax.add(old._payload[effect][0], np.int32(1))])
   return list(map(functools.partial(lax.select, has_failed(old)), earlier, leaves_as(type_, later)))
 
 

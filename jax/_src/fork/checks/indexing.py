@@ -18,7 +18,16 @@ from typing import Any
 import numpy as np
 from jax._src import checkify, core, dtypes, tree_util
 from jax._src.fork.base import hooks, jaxprs
-from jax._src.fork.checks import arrays, errors, index_modes, nan_flow, nans, strict, with_rules
+from jax._src.fork.checks import (
+  arrays,
+  errors,
+  index_modes,
+  nan_flow,
+  nans,
+  steps,
+  strict,
+  with_rules,
+)
 from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax, slicing
@@ -104,8 +113,19 @@ class UnplacedOOBError(checkify.OOBError):
             "on how the compiled code rounds, and was in bounds when it was computed again.")
 
 
+class WrappedOOBError(checkify.OOBError):
+  """Of an index that JAX has counted from the end. It keeps stock's words, and adds the caller's."""
+
+  @steps.naming_steps
+  def __str__(self) -> str:
+    index, _, size = map(int, self._payload)
+    stock = str(checkify.OOBError(None, self.prim, self.operand_shape, self._payload))
+    return f"{stock}It was given as {index - size}." if index < 0 else stock
+
+
 def _check(primitive: core.Primitive, ctx: Context, error: checkify.Error, shape: core.Shape,
-           along_axes: Sequence[_Windows]) -> checkify.Error:
+           along_axes: Sequence[_Windows], indices: Sequence[Any] = ()) -> checkify.Error:
+  """`indices` are the operands that the windows' starts were taken from."""
   found = [(windows, outside) for windows in along_axes
            if arrays.is_kind(windows.starts, np.integer)
            and (outside := windows.outside(shape)) is not None]
@@ -115,7 +135,9 @@ def _check(primitive: core.Primitive, ctx: Context, error: checkify.Error, shape
   if ctx.screening:
     return errors.assert_func(ctx, error, failed, UnplacedOOBError(
         checkify.get_traceback(), primitive.name, shape))
-  return errors.assert_func(ctx, error, failed, checkify.OOBError(
+  is_wrapped = any(nan_flow.Facts.WRAPPED in ctx.flow.facts(x) for x in indices)
+  report = WrappedOOBError if is_wrapped else checkify.OOBError
+  return errors.assert_func(ctx, error, failed, report(
       checkify.get_traceback(), primitive.name, shape, _first_outside(shape, found)))
 
 
@@ -137,7 +159,7 @@ def _dynamic_slice_rule(ctx: Context, error: checkify.Error, enabled: Enabled, o
   primitive = slicing.dynamic_slice_p
   if _is_checked(enabled):
     error = _check(primitive, ctx, error, np.shape(operand), list(
-        map(_Windows, range(len(starts)), starts, params["slice_sizes"])))
+        map(_Windows, range(len(starts)), starts, params["slice_sizes"])), starts)
   _picked_from(ctx, out := primitive.bind(operand, *starts, **params), operand)
   return error, out
 
@@ -149,7 +171,7 @@ def _dynamic_update_slice_rule(ctx: Context, error: checkify.Error, enabled: Ena
   primitive = slicing.dynamic_update_slice_p
   if _is_checked(enabled):
     error = _check(primitive, ctx, error, np.shape(operand), list(
-        map(_Windows, range(len(starts)), starts, np.shape(update))))
+        map(_Windows, range(len(starts)), starts, np.shape(update))), starts)
   _picked_from(ctx, out := primitive.bind(operand, update, *starts), operand, update)
   return error, out
 
@@ -160,7 +182,7 @@ def _gather_rule(ctx: Context, error: checkify.Error, enabled: Enabled, operand:
                  indices: Array, **params: Any) -> Result:
   if _is_checked(enabled):
     error = _check(slicing.gather_p, ctx, error, np.shape(operand), _columns(
-        indices, params["dimension_numbers"].start_index_map, params["slice_sizes"]))
+        indices, params["dimension_numbers"].start_index_map, params["slice_sizes"]), [indices])
   out = slicing.gather_p.bind(operand, indices, **params)
   if _is_checked(enabled) or params["mode"] != slicing.GatherScatterMode.FILL_OR_DROP:
     _picked_from(ctx, out, operand)
@@ -176,7 +198,7 @@ def _scatter_rule(primitive: core.Primitive, ctx: Context, error: checkify.Error
     dims, shape = params["dimension_numbers"], np.shape(operand)
     window = with_rules.scatter_window(dims, len(shape), np.shape(updates))
     error = _check(primitive, ctx, error, shape,
-                   _columns(indices, dims.scatter_dims_to_operand_dims, window))
+                   _columns(indices, dims.scatter_dims_to_operand_dims, window), [indices])
   operands = operand, indices, updates
   out = primitive.bind(*operands, **params)
   if primitive in _ARITHMETIC_SCATTERS:

@@ -8,7 +8,17 @@ from typing import Any
 
 from jax._src import checkify, core, tree_util, util
 from jax._src.fork.base import jaxprs, structure
-from jax._src.fork.checks import arrays, blame, booleans, devices, errors, nan_flow, safe, tracing
+from jax._src.fork.checks import (
+  arrays,
+  blame,
+  booleans,
+  devices,
+  errors,
+  nan_flow,
+  safe,
+  tracing,
+  wrapped_indices,
+)
 from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax
@@ -54,6 +64,8 @@ def evaluate(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any
     if ctx.screening:
       variables.update(zip(map(id, outs), eqn.outvars))
       booleans.pass_on(ctx.flow, eqn, operands, outs)
+    elif checkify.OOBError in enabled:
+      wrapped_indices.pass_on(ctx.flow, eqn, operands, outs)
     return outs
 
   outs = jaxprs.evaluate(jaxpr, args, step, release=True)

@@ -32,6 +32,7 @@ class Facts(enum.Flag):
   OWN_MASK = 8  # Those booleans are this program's, and not an enclosing one's.
   NONNEGATIVE = 16
   NONZERO = 32
+  WRAPPED = 64  # Indices, to which the size of their axis was added if they were negative.
 
 MASKS = Facts.MASK | Facts.OWN_MASK
 

@@ -48,7 +48,7 @@ def _in_program_order(error: checkify.Error, batched: Any) -> checkify.BatchedEr
   def rank(at: Index) -> tuple[list[int], bool]:
     code = min(int(codes[effect][at]) for effect, failed in preds.items() if failed[at])
     time = []
-    for _, (steps, code_in_step) in sorted(notes.items(), reverse=True):
+    for _, (steps, code_in_step, _) in sorted(notes.items(), reverse=True):
       if steps[at]:
         time += [code - int(code_in_step[at]), int(steps[at])]  # Which loop, and which step.
     # A screening takes no notes, so any NaN that it alone saw may have been received.
@@ -69,12 +69,26 @@ def _is_nan(failure: checkify.JaxException) -> bool:
   return isinstance(failure, checkify.NaNError)
 
 
+def _with_steps(error: checkify.Error, exception: Any) -> Any:
+  """Tells each failure the steps of the loops around it, outermost first."""
+  labels = {effect.error_type.level: payload[2] for effect, payload in error._payload.items()
+            if errors.is_note(effect) and len(payload) == 3}
+  if exception is not None and labels:
+    ordered = api.device_get([labels[level] for level in sorted(labels, reverse=True)])
+    is_batched = isinstance(exception, checkify.BatchedError)
+    for at, each in (exception.error_mapping if is_batched else {(): exception}).items():
+      each.loop_steps = tuple(int(x[at]) - 1 for x in map(np.asarray, ordered) if x[at])
+  return exception
+
+
 def _by_index(exception: Any) -> dict[Index, checkify.JaxException]:
   if isinstance(exception, errors.DeviceErrors):
     stacked = _indexable(exception.errors)
-    found = _by_index(_in_program_order(stacked, stacked._get_batched_exception()))
+    failures = _with_steps(stacked, stacked._get_batched_exception())
+    found: dict[Index, Any] = _by_index(_in_program_order(stacked, failures))
     for each in found.values():
       errors.extend_traceback(each, exception.traceback_info)
+      each.loop_steps = getattr(exception, "loop_steps", ()) + getattr(each, "loop_steps", ())
     return found
   if isinstance(exception, checkify.BatchedError):
     return {outer + inner: each for outer, lane in exception.error_mapping.items()
@@ -85,7 +99,8 @@ def _by_index(exception: Any) -> dict[Index, checkify.JaxException]:
 def listing_devices(stock: Callable[..., Any]) -> Callable[..., Any]:
   @functools.wraps(stock)
   def get_exception(self: checkify.Error) -> checkify.JaxException | None:
-    exception = stock(error := _indexable(self))
+    error = _indexable(self)
+    exception = _with_steps(error, stock(error))
     if isinstance(exception, checkify.BatchedError) and errors.RECEIVED in error._pred:
       exception = _in_program_order(error, exception)  # These lanes have met in a collective.
     if isinstance(exception, (errors.DeviceErrors, checkify.BatchedError)):

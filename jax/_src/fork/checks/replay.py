@@ -7,10 +7,12 @@ The screening decides which kinds of check have failed, since its run gives the 
 The second run may round differently, so it only makes such a report more precise.
 A program that cannot be run twice gets exact checks at once. So does one that is run
 op by op, where a branch would be compiled on every call; there each jit decides.
+With `locate=False` there is no second run.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,9 +33,12 @@ def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
   return eqn.primitive in (callback.io_callback_p, callback.pure_callback_p, lax.rng_uniform_p)
 
 
+def _can_replay(jaxpr: core.Jaxpr) -> bool:
+  return arrays.can_run_twice(jaxpr) and not any(map(_may_differ_next_time, jaxprs.equations(jaxpr)))
+
+
 def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:
-  return (checkify.NaNError in enabled and arrays.can_run_twice(jaxpr)
-          and not any(map(_may_differ_next_time, jaxprs.equations(jaxpr)))
+  return (checkify.NaNError in enabled and (tracing.Unlocated in enabled or _can_replay(jaxpr))
           and all(isinstance(aval, core.ShapedArray) for aval in jaxpr.in_avals)
           # An enclosing checkify would check the screening's own arithmetic.
           and tracing.checks.value != tracing.Checks.AUTOMATIC)
@@ -65,8 +70,16 @@ def _confirmed(exact: checkify.Error, seen: checkify.Error) -> checkify.Error:
   def was_seen(effect: Any) -> Any:
     return errors.has_failed(errors.only(seen, lambda other: kind(other) == kind(effect)))
 
-  return errors.adopt(exact._replace(_pred={
+  confirmed = errors.adopt(exact._replace(_pred={
       effect: lax.bitwise_and(failed, was_seen(effect)) for effect, failed in exact._pred.items()}))
+  if not (notes := list(filter(errors.is_note, exact._pred))):
+    return confirmed
+  # The notes are those of the first failure, and go with it.
+  is_first = lax.eq(*(functools.reduce(lax.min, errors.reports(each)._code.values())
+                      for each in (exact, confirmed)))
+  return confirmed._replace(_payload=confirmed._payload | {
+      effect: [lax.select(is_first, x, lax.full_like(x, 0)) for x in exact._payload[effect]]
+      for effect in notes})
 
 
 def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
@@ -74,6 +87,10 @@ def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
   seen, outs, summary = _evaluate_whole(Mode.SCREEN, enabled, jaxpr, args)
   if not seen._pred:
     return checkify.init_error, outs, summary
+  if tracing.Unlocated in enabled:
+    from jax._src.fork.checks import unlocated  # It needs all of checkify to be loaded.
+
+    return unlocated.reworded(seen), outs, summary
   exact = interpreter.checked(jaxpr, Mode.REPEAT, enabled)
   failed = arrays.any_lane_p.bind(arrays.on_any_device(errors.has_failed(seen), jaxpr))
   type_ = errors.common_type([exact.error_type], vma.of(failed))

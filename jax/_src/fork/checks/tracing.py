@@ -13,6 +13,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+import numpy as np
 from jax._src import config, core, effects, util
 from jax._src.fork.base import pickling, structure
 
@@ -25,6 +26,10 @@ class Checks(enum.IntEnum):
 # In the trace context, because traces are cached.
 checks = config.State[Checks]("traced_for_checkify", Checks.NONE, "Internal to checkify.",
                               include_in_trace_context=True)
+
+
+class Unlocated:
+  """Among the enabled checks, which key every cache, it stands for `locate=False`."""
 
 
 @util.weakref_lru_cache
@@ -68,8 +73,12 @@ def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
   default = inspect.signature(stock).parameters["errors"].default
 
   @functools.wraps(stock)
-  def checkify(f: Callable[..., Any], errors: Collection[Any] = default) -> Any:
+  def checkify(f: Callable[..., Any], errors: Collection[Any] = default, *,
+               locate: bool = True) -> Any:
     errors = _categories(errors)
+    if not isinstance(locate, (bool, np.bool_)):
+      raise TypeError(f"checkify's `locate` must be True or False, but got {locate!r}.")
+    is_cheap = not locate and level(errors) == Checks.AUTOMATIC
 
     def announced(*args: Any, **kwargs: Any) -> Any:
       with for_checks(errors):
@@ -77,7 +86,13 @@ def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
 
     # For the function's name in messages. Its attributes stay its own.
     vars(announced)["__wrapped__"] = f  # Reads nothing from `f`, which may be half unpickled.
-    checked = stock(announced, errors)
-    return pickling.stored_as(functools.partial(checkify, f, errors), checked,
+    checked = stock(announced, errors | {Unlocated} if is_cheap else errors)
+    options = dict(locate=False) if is_cheap else {}  # Stock can load a pickle without it.
+    return pickling.stored_as(functools.partial(checkify, f, errors, **options), checked,
                               like=stock(f, errors))
+
+  signature = inspect.signature(stock)
+  vars(checkify)["__signature__"] = signature.replace(parameters=[
+      *signature.parameters.values(),
+      inspect.Parameter("locate", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")])
   return checkify

@@ -7,10 +7,11 @@ Inside a library, that is an answer about `x`. It is no mask of the user's, and 
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 
 from jax._src import lax
-from jax._src.fork.explain import operations, sources, written_nans
+from jax._src.fork.explain import notes, operations, sources, written_nans
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.walk import Step, Trail, Walker
 
@@ -21,12 +22,19 @@ _NUMERICAL_MODULES = ("jax.scipy.", "jax.numpy.linalg.", "jax.lax.linalg.")
 class Choice(NamedTuple):
   step: Step  # The selection or the branch that gave the constant.
   test: Step | None  # The comparison that decided it.
+  predicate: Element | None
   by_library: bool  # Whether a function of JAX or of a package wrote it, for reasons of its own.
 
   @property
-  def is_within_jax(self) -> bool:
-    """Whether one function of JAX both tested and chose."""
-    return not self.test or sources.same_call(self.test.node.source, self.step.node.source)
+  def author(self) -> str | None:
+    """The name of that function."""
+    source = self.step.node.source
+    if made := sources.notes_of(source, notes.Made):
+      return made[-1].function
+    in_package = sources.lines(source)[1]
+    if in_package and self.test and not sources.same_call(self.test.node.source, source):
+      return f"{in_package.function} of {(in_package.package_file or '').partition(os.sep)[0]}"
+    return sources.library_function(source)
 
   def tested(self, kind: Kind) -> Element | None:
     """An operand of the test that had `kind`, other than the bound in `x < inf`."""
@@ -63,16 +71,17 @@ def choice_of(walker: Walker, trail: Trail) -> Choice | None:
   test, source = walker.comparison(predicate), step.node.source
   by_library = (bool(test and sources.same_call(test.node.source, source))
                 or (sources.library_function(source) or "").startswith(_NUMERICAL_MODULES)
-                or bool(test and sources.same_call_of_a_package(test.node.source, source)))
-  return Choice(step, test, by_library)
+                or bool(test and sources.same_call_of_a_package(test.node.source, source))
+                or bool(sources.notes_of(source, notes.Made) and sources.lines(source)[1]))
+  return Choice(step, test, predicate, by_library)
 
 
 def _computed_nan(walker: Walker, birth: Step) -> Choice | None:
   if not birth.result.has(Kind.NAN) or not written_nans.computes_nan(birth.node.source):
     return None
   choice = walker.producer(birth.operands[0])
-  is_choice = choice and choice.primitive is lax.select_n_p
-  return Choice(birth, walker.comparison(choice.operands[0]) if choice and is_choice else None, True)
+  predicate = choice.operands[0] if choice and choice.primitive is lax.select_n_p else None
+  return Choice(birth, predicate and walker.comparison(predicate), predicate, True)
 
 
 def is_placeholder_of_a_package(trail: Trail) -> bool:

@@ -94,7 +94,11 @@ def _sources(walker: Walker, result: Element, node: Node, ends_loop: bool) -> li
   if not all(map(is_searchable, node.inputs)):
     return []
   if primitive in operations.MOVES:
-    return [moved] if (moved := walk.moved_from(result, node)) else []
+    moved = walk.moved_from(result, node)
+    is_lookup = primitive in (lax.dynamic_slice_p, lax.gather_p) and result.value.host.size == 1
+    if moved and is_lookup and not is_number and _is_set_here(walker, moved):  # In a table.
+      return [graph.element_at(index, 0) for index in node.inputs[1:]]
+    return [moved] if moved else []
   if "axes" in node.params and len(node.inputs) == 1:
     found = walk.reduced_from(result, node, _MOST_OF_A_REDUCTION)
     return [x for x in found if not is_number or x.item == result.item]
@@ -102,9 +106,7 @@ def _sources(walker: Walker, result: Element, node: Node, ends_loop: bool) -> li
   if primitive is lax.select_n_p:
     chosen = operands[1 + int(np.clip(int(operands[0].item), 0, len(operands) - 2))]
     # A status that is only handed on owes nothing to the checks that it has passed.
-    is_set_here = not (source := walker.before_plumbing(chosen).value).node and not isinstance(
-        source, loops.Carry)
-    return [operands[0], chosen] if is_number or is_set_here else [chosen]
+    return [operands[0], chosen] if is_number or _is_set_here(walker, chosen) else [chosen]
   if primitive in (lax.and_p, lax.or_p) and ends_loop:  # Also why it did not end sooner.
     return operands
   if not dependence.is_elementwise(primitive):  # Such as a library's identity, or its `any`.
@@ -112,6 +114,11 @@ def _sources(walker: Walker, result: Element, node: Node, ends_loop: bool) -> li
   if is_number or primitive in _LIKE_OPERAND:
     return [x for x in operands if x.item == result.item]
   return operands
+
+
+def _is_set_here(walker: Walker, x: Element) -> bool:
+  source = walker.before_plumbing(x).value
+  return not source.node and not isinstance(source, loops.Carry)
 
 
 def _equal_in(operand: graph.Value, result: Element) -> list[Element]:

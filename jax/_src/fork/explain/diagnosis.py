@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
-import sys
+import re
 from typing import Any
 
 import numpy as np
-from jax._src import core, lax
+from jax._src import lax
 from jax._src.fork.base import structure
 from jax._src.fork.explain import (
   constants,
+  decisions,
   events,
   growth,
   masked_zeros,
@@ -156,13 +156,15 @@ class Diagnosis:
     if found := growth.find(overflow.node):
       self._add(found.sentence)
       self._fields["growth"], self._remedy = found.sizes, remedies.GROWTH
+    elif large := growth.large_argument(
+        itertools.islice(self._walker.ancestors(overflow), _MOST_ANCESTORS),
+        overflow.result.value.host.dtype):
+      self._add(large)
 
   def _add_answer(self, choice: constants.Choice, predicate: str, field: str) -> None:
     """Tells of a constant that a library returned, as if its function were one operation."""
     event = events.of_step(choice.step)
-    in_package = event.package_line and not choice.is_within_jax
-    name = (event.package_line.function if event.package_line and in_package
-            else event.function or "A function of JAX")
+    name = choice.author or "A function of JAX"
     tested = events.of_step(choice.test) if choice.test else None
     self._add(f"{name} {predicate}." + (f" It found {tested.formula}." if tested else ""),
               dataclasses.replace(event, operation=name, function=None, rule=None,
@@ -205,15 +207,18 @@ class Diagnosis:
   def _explain_infinity(self, element: Element, nan: Step | None) -> Verdict:
     """`nan` is the operation that made a NaN of it, unless the infinity itself is the symptom."""
     trail, choice = self._trail(element, Kind.INFINITY)
-    if choice and (tested := choice.tested(Kind.NAN)) and not nan and self._may_change_kind():
+    if choice and (choice.by_library or not nan) and (tested := self._nan_behind(choice)):
       self._add("The infinity was written because a test found a NaN.",
                 events.of_step(choice.step), "infinity")
       return self._explain_nan(tested)
     if choice and choice.by_library:
       self._add_answer(choice, f"returned {events.number(choice.step.result)} for these arguments",
                        "infinity")
-      self._explain_datum("What it tested", choice.test)
-      return "domain", remedies.IMPOSSIBLE
+      # NumPy may have made the test. What was discarded then shows what it was about.
+      self._explain_datum("That element", choice.test or choice.step._replace(
+          operands=choice.step.operands[1:]))
+      is_density = re.search("log_?(pdf|pmf|prob)", choice.author or "")
+      return "domain", remedies.IMPOSSIBLE if is_density else remedies.NO_FINITE_RESULT
     if choice and not nan:
       because = f" The test was {events.of_step(choice.test).formula}." if choice.test else ""
       self._add(f"The infinity is a constant, which was chosen here.{because}",
@@ -240,6 +245,11 @@ class Diagnosis:
       self._overflowed = birth
       return self._overflow(nan)
     return self._explain_pole(birth, nan)
+
+  def _nan_behind(self, choice: constants.Choice) -> Element | None:
+    found = self._may_change_kind() and choice.predicate and decisions.find(self._walker,
+                                                                           choice.predicate)
+    return found.element if found and found.kind is Kind.NAN else None
 
   def _explain_pole(self, birth: Step, nan: Step | None) -> Verdict:
     zero = origins.zero_at_pole(birth)
@@ -315,12 +325,5 @@ def _holder(leaf: Element) -> str:
 
 def _is_opaque(step: Step) -> bool:
   shape = step.node.shape
-  return step.primitive not in _primitives_of_jax() or (
+  return not operations.is_of_jax(step.primitive) or (
       isinstance(shape, structure.Opaque) and not isinstance(shape, structure.Combiner))
-
-
-@functools.cache
-def _primitives_of_jax() -> frozenset[core.Primitive]:
-  modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax._src.")]
-  return frozenset(x for module in modules for x in vars(module).values()
-                   if isinstance(x, core.Primitive))

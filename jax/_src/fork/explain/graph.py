@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax._src import api, callback, core, dtypes, mesh, source_info_util, util
 from jax._src.fork.base import jaxprs, structure
-from jax._src.fork.explain import notes
+from jax._src.fork.explain import notes, operations
 from jax._src.random import core as random
 from jax._src.source_info_util import NameStack, SourceInfo
 
@@ -138,6 +138,8 @@ class Node:
 
   def bind(self, *operands: Any, **changes: Any) -> list[Any]:
     with self.context.manager, without_mesh():
+      if not operations.is_of_jax(self.primitive):  # Its code may expect `x.at`.
+        operands = tuple(x if isinstance(x, core.Array) else api.device_put(x) for x in operands)
       return jaxprs.bind(self.primitive, self.params, *operands, **changes)
 
   def inside(self, *more: notes.Note) -> NameStack:

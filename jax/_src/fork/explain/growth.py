@@ -9,10 +9,11 @@ failed goes well with the carry as small as it once was.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax._src import dtypes
 from jax._src.fork.explain import graph, notes, sources
 from jax._src.fork.explain.graph import Node, Value
 from jax._src.fork.explain.loops import History
@@ -31,6 +32,15 @@ def find(overflow: Node) -> Growth | None:
   """The growth in the outermost loop around `overflow` that has one."""
   loops = sources.notes_of(overflow.source, notes.Iteration)
   return next(filter(None, (_in_loop(note.loop, note.history) for note in loops)), None)
+
+
+def large_argument(ancestors: Iterable[Value], dtype: np.dtype) -> str | None:
+  """The growth may have taken place in earlier calls, and then shows in an argument."""
+  sizes = {value.argument: _size(value.array) for value in ancestors if value.argument}
+  name = max(sizes, key=sizes.__getitem__, default=None)
+  if name is None or sizes[name] < float(dtypes.finfo(dtype).max) ** 0.25:
+    return None
+  return f"It was computed from the argument {name}, with magnitudes up to {sizes[name]:.3g}."
 
 
 def _size(x: Any) -> float:

@@ -13,6 +13,7 @@ from jax._src.fork.explain import (
   events,
   failures,
   graph,
+  nnx_modules,
   notes,
   numpyro_models,
   recording,
@@ -78,7 +79,7 @@ def _attach_report(error: Exception, recorder: recording.Recorder,
 @contextlib.contextmanager
 def _recording(recorder: recording.Recorder) -> Iterator[None]:
   with (notes.taking(True), core.set_current_trace(recorder), source_info_util.reset_name_stack(),
-        numpyro_models.watching(), _jax.TracebackScope()):
+        numpyro_models.watching(), nnx_modules.watching(), _jax.TracebackScope()):
     yield
 
 

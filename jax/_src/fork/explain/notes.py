@@ -41,8 +41,9 @@ class Caller(Note):
 
 @dataclasses.dataclass(eq=False)
 class Made(Note):
-  """What follows is computed by an object that was made at `traceback`."""
+  """What follows is computed by `function`, of an object that was made at `traceback`."""
   traceback: Any
+  function: str
 
 
 @dataclasses.dataclass(eq=False)

@@ -25,17 +25,21 @@ def watching() -> Iterator[None]:
     yield
     return
   made: dict[int, tuple[Any, notes.Made]] = {}  # Holding each object keeps its id unique.
+  densities: set[types.CodeType] = set()
   running: dict[types.FrameType, Any] = {}
 
   def hook(frame: types.FrameType, event: str, _: Any) -> None:
     if event == "return" and frame in running:
       running.pop(frame).__exit__(None, None, None)
-    elif event == "call" and (name := frame.f_code.co_name) in ("__init__", "log_prob"):
+    elif event == "call" and frame.f_code.co_name == "__init__":
       instance = frame.f_locals.get("self")
-      if name == "__init__" and hasattr(type(instance), "log_prob"):
-        made.setdefault(id(instance), (instance, notes.Made(xla_client.Traceback.get_traceback())))
-      elif name == "log_prob" and id(instance) in made:
-        running[frame] = notes.noting(made[id(instance)][1])
+      if code := getattr(getattr(type(instance), "log_prob", None), "__code__", None):
+        densities.add(code)  # That of the outermost decorator, which tests the support.
+        made.setdefault(id(instance), (instance, notes.Made(
+            xla_client.Traceback.get_traceback(), f"{type(instance).__name__}.log_prob")))
+    elif event == "call" and (frame.f_code.co_name == "log_prob" or frame.f_code in densities):
+      if (key := id(frame.f_locals.get("self"))) in made:
+        running[frame] = notes.noting(made[key][1])
         running[frame].__enter__()
 
   sys.setprofile(hook)

@@ -1,5 +1,8 @@
 """Groups of primitives that several parts of the search treat alike."""
 
+import functools
+import sys
+
 from jax._src import core, lax
 from jax._src.lax import linalg
 
@@ -37,3 +40,14 @@ DECOMPOSITIONS = frozenset({
     linalg.geqrf_p, linalg.hessenberg_p, linalg.householder_product_p, linalg.lu_p,
     linalg.ormqr_p, linalg.qr_p, linalg.schur_p, linalg.svd_p, linalg.tridiagonal_p,
     linalg.tridiagonal_solve_p})
+
+
+def is_of_jax(primitive: core.Primitive) -> bool:
+  return primitive in _primitives_of_jax()
+
+
+@functools.cache
+def _primitives_of_jax() -> frozenset[core.Primitive]:
+  modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax._src.")]
+  return frozenset(x for module in modules for x in vars(module).values()
+                   if isinstance(x, core.Primitive))

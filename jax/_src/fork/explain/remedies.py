@@ -43,9 +43,10 @@ CHOSEN_INFINITY = ("If the infinity is a mask, the result depends on an element 
                    "masked. If it marks an impossible value, correct or leave out that value.")
 CONSTANT_INFINITY = ("Leave out the elements that hold it, or use a finite number. A constant that "
                      "is too large for its dtype is infinite too, as 1e9 is in float16.")
-IMPOSSIBLE = ("The function is infinite for these arguments. For a log density, the value is "
-              "impossible: correct or drop the observation, or choose a distribution or "
-              "parameters whose support holds it.")
+IMPOSSIBLE = ("The density is 0 or has a pole at this value. Correct or drop the observation, or "
+              "choose a distribution or parameters whose support holds it.")
+NO_FINITE_RESULT = ("The function has no finite result for these arguments. Its test shows which "
+                    "condition they fail.")
 AT_POLE = ("Keep the operand away from the pole, or select another value there with jnp.where. For "
            "the log of a probability, use log_sigmoid, log_softmax or the logpdf.")
 STEEP = "The slope is infinite at this point. Keep the operand away from it, as in jnp.sqrt(x + eps)."

@@ -100,10 +100,10 @@ def same_call_of_a_package(a: SourceInfo, b: SourceInfo) -> bool:
 
 
 def scope(source: SourceInfo) -> str:
-  """The names of the scopes around an operation, without those of transformations."""
+  """The names of the scopes around an operation, without those that checkpoint and einsum add."""
   return "/".join(entry.name for entry in source.name_stack.stack
                   if isinstance(entry, (source_info_util.Scope, notes.Module))
-                  and entry.name != "rematted_computation")
+                  and entry.name != "rematted_computation" and "->" not in entry.name)
 
 
 def library_function(source: SourceInfo) -> str | None:
