@@ -1,6 +1,7 @@
 """What tests of several areas share."""
 
 import math
+import re
 
 import jax
 import numpy as np
@@ -39,6 +40,11 @@ def assert_close(got, want, rtol=1e-5, atol=1e-6):
 def report(f, *args, errors=checkify.all_checks):
   """checkify's message for `f(*args)`, or None."""
   return jax.jit(checkify.checkify(f, errors))(*args)[0].get()
+
+
+def without_steps(message):
+  """For tests that put one fault in many places, of which some are loops."""
+  return message and re.sub(r"(?m) At step \d+ of the loop.*$", "", message)
 
 
 def without_making_nan(f, *args):

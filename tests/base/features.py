@@ -6,7 +6,7 @@ import numpy as np
 from jax import P, lax
 from jax.experimental import checkify
 
-from helpers import assert_close, mesh, report
+from helpers import assert_close, mesh, report, without_steps
 
 X = np.float32([4, -1])
 
@@ -21,7 +21,7 @@ def nan_report(around):
   error, out = jax.jit(checkify.checkify(f, checkify.all_checks))(abs(X))
   assert error.get() is None
   assert_close(out, np.sqrt(abs(X)) / 2)
-  return report(f, X)
+  return without_steps(report(f, X))
 
 
 def index_report(around):

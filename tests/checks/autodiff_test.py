@@ -21,7 +21,8 @@ def scanned(f):
 
 
 def test_check_inside_scan_fires_under_grad():
-  assert report(jax.grad(scanned(checked_step)), 1.) == "not positive: -1.0 (`check` failed)"
+  assert report(jax.grad(scanned(checked_step)), 1.) == (
+      "not positive: -1.0 (`check` failed). At step 1 of the loop.")
 
 
 def test_check_inside_checkpointed_scan_fires_under_grad():

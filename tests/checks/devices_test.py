@@ -56,7 +56,8 @@ def test_nan_that_goes_round_a_ring(way):
   def step(y, x):
     return lax.ppermute(jnp.sin(y) + jnp.log(x), "i", RING), None
 
-  assert way(lambda x: lax.scan(step, x[0], x)[0])(rows(1, 1, -1, 1))[0].get() == LOG_ON_2
+  assert way(lambda x: lax.scan(step, x[0], x)[0])(rows(1, 1, -1, 1))[0].get() == (
+      f"{LOG_ON_2} At step 0 of the loop.")
 
 
 @every_way

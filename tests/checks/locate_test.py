@@ -1,7 +1,6 @@
 """With locate=False the same failures are found, without a second run."""
 
-import pickle
-
+import cloudpickle
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -43,7 +42,7 @@ def test_step_can_then_be_explained():
   x = jnp.array([1.0, -1.0])
   with pytest.raises(checkify.JaxRuntimeError, match="explain_nan") as caught:
     jax.debug.explain_nan(lambda x: step(x)[0].throw(), x)
-  assert isinstance(caught.value.__cause__, checkify.NaNError)
+  assert isinstance(caught.value.__cause__, tuple(checkify.nan_checks))
   assert caught.value.report.origin.operation == "sqrt"
 
 
@@ -54,7 +53,8 @@ def test_callback_runs_once():
 
 
 def test_pickle_keeps_the_option():
-  assert "nan generated. " in jax.jit(pickle.loads(pickle.dumps(cheap(jnp.log))))(-1.0)[0].get()
+  loaded = cloudpickle.loads(cloudpickle.dumps(cheap(jnp.log)))
+  assert "nan generated. " in jax.jit(loaded)(-1.0)[0].get()
 
 
 def test_option_must_be_a_bool():

@@ -12,7 +12,7 @@ from jax.experimental.ode import odeint
 from jax.scipy.sparse import linalg
 from jax.sharding import AxisType
 
-from helpers import assert_close
+from helpers import assert_close, without_steps
 from together.programs import PROGRAMS
 
 DEVICES = 4
@@ -69,7 +69,7 @@ def test_checked_gradient_under_strong_zeros(name):
   for x, message in [(GOOD, None), (BAD, report)]:
     with jax.strong_zeros(True):
       error, (_, got) = f(W, spread(x, mesh()))
-    assert error.get() == message
+    assert without_steps(error.get()) == message
     assert_close(got, program.masked_slope(W, x, DEVICES), rtol=1e-4)
 
 

@@ -1,5 +1,6 @@
 """An overflow that ends a long growth is told as that, and no other is."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -26,6 +27,24 @@ def test_descent_that_is_calm_for_long():
   rates = np.where(np.arange(1100) < 1000, 0.1, 0.8).astype(np.float32)
   report = explain("overflow", lambda w: lax.scan(step, w, rates)[1], 1.0)
   assert report.growth[0][0] > 900 and report.growth[-1][1] > 88
+
+
+def test_python_loop_around_a_jitted_step():
+  step = jax.jit(lambda w, rate: w - rate * w)  # origin
+
+  def train(w):
+    for _ in range(50):
+      w = step(w, 11.0)
+    return w.sum()
+
+  growth = jax.debug.explain_nan(train, jnp.ones(2)).growth
+  assert growth[-1][0] == 38 and all(np.isclose(size, 10.0 ** i) for i, size in growth)
+
+
+def test_argument_that_grew_in_earlier_calls():
+  f = lambda params, x: (params["w"] * x) ** 2  # origin
+  report = explain_inf("overflow", f, {"w": jnp.float32(1e30)}, 2.0)
+  assert "params['w'], with magnitudes up to 1e+30" in report.findings[-1][0]
 
 
 def test_clock_is_not_blamed_for_one_bad_input():

@@ -8,7 +8,7 @@ import jax
 import pytest
 from jax.experimental import checkify
 
-from helpers import mesh
+from helpers import mesh, without_steps
 from together.programs import PROGRAMS
 from together.settings import SETTINGS, configured
 
@@ -25,7 +25,7 @@ def checked(program, setting):
   f = jax.jit(checkify.checkify(program.sharded(mesh(i=DEVICES)), checkify.strict_checks))
   for spoilt in (False, True):
     error, got = f(*(args := setting.inputs(spoilt)))
-    assert error.get() == expected_report(program, setting, spoilt)
+    assert without_steps(error.get()) == expected_report(program, setting, spoilt)
     setting.assert_close(got, program.values(*args, DEVICES))
 
 
@@ -44,7 +44,7 @@ def checked_strong_gradient(program, setting):
   for spoilt in (False, True):
     with jax.strong_zeros(True):
       error, (_, got) = f(*(args := setting.inputs(spoilt)))
-    assert error.get() == expected_report(program, setting, spoilt)
+    assert without_steps(error.get()) == expected_report(program, setting, spoilt)
     setting.assert_close(got, program.masked_slope(*args, DEVICES))
 
 

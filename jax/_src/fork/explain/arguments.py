@@ -18,15 +18,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import core, tree_util
+from jax._src import array, core, tree_util
 from jax._src.fork.explain import graph
 from jax._src.fork.explain.graph import Kind, Value
 from jax._src.fork.explain.recording import Recorder
 
-_CODE = type, types.ModuleType, types.FunctionType, types.MethodType, str, bytes, int
+_STATELESS = (type, types.ModuleType, types.FunctionType, types.MethodType, str, bytes, int,
+              core.Tracer, array.ArrayImpl)
 
 
 def is_array(x: Any) -> bool:
+  """An object may hold on to a tracer or a donated array, which have no values."""
+  if isinstance(x, core.Tracer) or (isinstance(x, array.ArrayImpl) and x.is_deleted()):
+    return False
   return isinstance(x, (float, complex, core.Array, core.Ref, np.ndarray, np.generic))
 
 
@@ -37,10 +41,11 @@ def is_number(x: Any) -> bool:
 def _members(x: Any) -> list[tuple[str, Any]]:
   if isinstance(x, dict):  # A pytree's keys must be sortable, and these need not be.
     return [(f"[{key!r}]", member) for key, member in x.items()]
-  if isinstance(x, _CODE):
+  if isinstance(x, _STATELESS):
     return []
   if not tree_util.all_leaves([x]):
-    return [(str(key), member) for key, member in tree_util.flatten_one_level_with_keys(x)[0]]
+    with contextlib.suppress(Exception):  # An object may hold one that is only half made.
+      return [(str(key), member) for key, member in tree_util.flatten_one_level_with_keys(x)[0]]
   slots = [slot for cls in type(x).__mro__ for slot in vars(cls).values()
            if isinstance(slot, types.MemberDescriptorType) and "__slots__" in vars(cls)]
   attributes = {}

@@ -14,6 +14,7 @@ from jax._src.fork.explain import (
   constants,
   decisions,
   events,
+  graph,
   growth,
   masked_zeros,
   operations,
@@ -21,6 +22,7 @@ from jax._src.fork.explain import (
   remedies,
   replayable,
   walk,
+  with_checks,
 )
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.report import Cause, Event, Report
@@ -33,7 +35,7 @@ _ACCUMULATIONS = frozenset({
     lax.reduce_prod_p, lax.reduce_sum_p, lax.reduce_window_sum_p, lax.scatter_add_p,
     linalg.triangular_solve_p})
 _MOST_ANCESTORS = 50
-_MOST_CHANGES = 8  # A loop may turn a NaN or a zero into an infinity and back, at every step.
+_MOST_DETOURS = 8  # A loop may test a number and write another in its place, at every step.
 
 Verdict = tuple[Cause, str]
 
@@ -48,7 +50,7 @@ class Diagnosis:
     self._left_range = False
     self._overflowed: Step | None = None
     self._is_repeated = False
-    self._changes = 0
+    self._detours = 0
     self.is_written = False  # Whether it is an infinity that the code holds, such as a mask.
     self.origin: object = None  # Equal for two numbers from one argument or line.
     try:
@@ -58,6 +60,10 @@ class Diagnosis:
       self.origin = self._fields.get("argument") or (origin and (origin.line, origin.package_line))
       if self.cause == "overflow" and self._overflowed:
         self._explain_growth(self._overflowed)
+    except graph.Raised as stop:
+      self.cause, self._remedy = "opaque", remedies.OPAQUE
+      self._add("It cannot be followed further, because a callback raised when it was called again.",
+                events.of_node(stop.node), "origin")
     except walk.OnlyWhenCompiled as stop:
       self.cause, self._remedy = "compiled", remedies.COMPILED
       subject = "What led to it" if self._findings else "It"
@@ -81,6 +87,8 @@ class Diagnosis:
     """Goes on where the number was written only because a test found another of its kind."""
     trail = self._walker.follow(start, kind)
     while (choice := constants.choice_of(self._walker, trail)) and (given := choice.tested(kind)):
+      if choice.step.primitive is lax.cond_p and not self._may_go_on():
+        break
       rest = self._walker.follow(given, kind)
       if kind is Kind.INFINITY and constants.is_constant(rest) and not constants.choice_of(
           self._walker, rest):
@@ -88,9 +96,9 @@ class Diagnosis:
       trail = rest._replace(steps=trail.steps + rest.steps)
     return trail, choice
 
-  def _may_change_kind(self) -> bool:
-    self._changes += 1
-    return self._changes <= _MOST_CHANGES
+  def _may_go_on(self) -> bool:
+    self._detours += 1
+    return self._detours <= _MOST_DETOURS
 
   def _explain_nan(self, nan: Element) -> Verdict:
     trail, choice = self._trail(nan, Kind.NAN)
@@ -119,6 +127,9 @@ class Diagnosis:
                 f"hold {'a NaN too, which may or may not be the cause' if given else 'no NaN'}.",
                 event, "origin")
       return "opaque", remedies.OPAQUE
+    if birth.primitive is lax.gather_p and not birth.operands:
+      event = dataclasses.replace(event, operands=(birth.node.inputs[0].host.copy(),
+                                                   self._index_as_given(birth)))
     self._add("The NaN was made by {}.", event, "origin")
     if infinite := origins.infinite_operands(birth):
       verdict = self._explain_infinity(infinite[0], birth)
@@ -137,6 +148,17 @@ class Diagnosis:
     if event.package_line:
       self._explain_operand(birth, event)
     return "domain", remedies.for_domain(birth.primitive)
+
+  def _index_as_given(self, gather: Step) -> np.ndarray:
+    indices, offsets = gather.node.inputs[1], gather.node.params["dimension_numbers"].offset_dims
+    row = tuple(i for axis, i in enumerate(gather.result.at) if axis not in offsets)
+
+    def given(index: Element) -> Any:
+      made = self._walker.producer(index)
+      is_wrapped = made and with_checks.wraps_index(made.primitive, made.node.source.traceback)
+      return made.operands[1].item if made and is_wrapped else index.item
+
+    return np.squeeze([given(Element(indices, (*row, k))) for k in range(indices.host.shape[-1])])
 
   def _explain_operand(self, birth: Step, event: Event) -> None:
     """A package may compute long after the user's line has run, as NumPyro's log_prob does."""
@@ -247,13 +269,13 @@ class Diagnosis:
     return self._explain_pole(birth, nan)
 
   def _nan_behind(self, choice: constants.Choice) -> Element | None:
-    found = self._may_change_kind() and choice.predicate and decisions.find(self._walker,
+    found = self._may_go_on() and choice.predicate and decisions.find(self._walker,
                                                                            choice.predicate)
     return found.element if found and found.kind is Kind.NAN else None
 
   def _explain_pole(self, birth: Step, nan: Step | None) -> Verdict:
     zero = origins.zero_at_pole(birth)
-    if zero and not nan and self._may_change_kind():
+    if zero and not nan and self._may_go_on():
       # The log of exp(-inf), as in logsumexp, only hands on an infinity.
       if earlier := origins.infinity_behind(self._walker.follow(zero, Kind.ZERO)):
         return self._explain_infinity(earlier, None)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-import numpy as np
-from jax._src import hijax, lax
+from jax._src import hijax
 from jax._src.fork.explain import notes, operations, report, sources
 from jax._src.fork.explain.graph import Element, Node
 from jax._src.fork.explain.report import Event
@@ -52,8 +51,4 @@ def _operands(step: Step) -> tuple[Any, ...]:
   if step.primitive in operations.DECOMPOSITIONS or step.primitive is linalg.triangular_solve_p:
     rank = node.inputs[-1 if step.primitive is linalg.tridiagonal_solve_p else 0].host.ndim - 2
     return tuple(v.host[step.result.at[:rank]].copy() for v in node.inputs)
-  if step.primitive is lax.gather_p and not step.operands:
-    offsets = node.params["dimension_numbers"].offset_dims
-    index = node.inputs[1].host[tuple(i for d, i in enumerate(step.result.at) if d not in offsets)]
-    return node.inputs[0].host.copy(), np.squeeze(index).copy()
   return tuple(x.item.item() for x in step.operands)

@@ -30,8 +30,9 @@ class Growth(NamedTuple):
 
 def find(overflow: Node) -> Growth | None:
   """The growth in the outermost loop around `overflow` that has one."""
-  loops = sources.notes_of(overflow.source, notes.Iteration)
-  return next(filter(None, (_in_loop(note.loop, note.history) for note in loops)), None)
+  loops = [*(("Python loop", x.history) for x in sources.notes_of(overflow.source, notes.Repetition)),
+           *((x.loop, x.history) for x in sources.notes_of(overflow.source, notes.Iteration))]
+  return next(filter(None, itertools.starmap(_in_loop, loops)), None)
 
 
 def large_argument(ancestors: Iterable[Value], dtype: np.dtype) -> str | None:
@@ -83,7 +84,10 @@ def _in_loop(loop: str, history: History) -> Growth | None:
   most = max(rises, key=lambda i: sizes[i][-1])
   small, large = history.carries([steps[rises[most].start], last])
   shrunk = [small[i] if _size(small[i]) < _size(x) else x for i, x in enumerate(large)]
-  if _num_not_finite(history.outputs(shrunk)) >= _num_not_finite(history.outputs(large)):
+  try:
+    if _num_not_finite(history.outputs(shrunk)) >= _num_not_finite(history.outputs(large)):
+      return None
+  except (ValueError, RuntimeError):  # A callback in the step has raised.
     return None
 
   samples = rises[most]

@@ -72,6 +72,12 @@ class Iteration(Note):
 
 
 @dataclasses.dataclass(eq=False)
+class Repetition(Note):
+  """What follows is in a call that may have been one of many."""
+  history: Any
+
+
+@dataclasses.dataclass(eq=False)
 class Module(Note):
   """What follows is computed by a module of this name, which opens no name scope itself."""
   name: str

@@ -14,7 +14,7 @@ import numpy as np
 from jax._src import api, array, config, core, dtypes, literals, pjit, source_info_util, xla_bridge
 from jax._src import linear_util as lu
 from jax._src.fork.base import structure
-from jax._src.fork.explain import graph, notes, replayable
+from jax._src.fork.explain import graph, notes, repeated_calls, replayable
 from jax._src.fork.explain.graph import Node, Value
 
 
@@ -154,4 +154,5 @@ def _open(node: Node, params: dict[str, Any], is_ref: Sequence[bool]) -> list[Va
   avals = [core.typeof(v.array) for v in node.inputs]
   with node.context.manager:
     jaxpr = replayable.of_operation(node.primitive, params, avals, is_ref)
-  return graph.build(jaxpr, node.inputs, node.inside(), node.constant)
+  stack = node.inside(notes.Repetition(repeated_calls.History(node, jaxpr)))
+  return graph.build(jaxpr, node.inputs, stack, node.constant)
