@@ -77,6 +77,7 @@ test-install: install  ## install with pip and uv, by every route
 
 test-sweep: install  ## run many more random programs: [COUNT=500]
 	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/varying/random_programs_test.py tests/autodiff/random_programs_test.py
+	$(BIN)/pytest -q -n $(JOBS) -m sweep tests/explain tests/checks
 
 test-numerics: install  ## cross every function of the numerics table with every check
 	$(BIN)/pytest -q -n $(JOBS) -m "" tests/numerics tests/solvers $(ARGS)

@@ -43,16 +43,19 @@ def measure(is_fork: bool) -> side_by_side.Figures:
     f, (params, x) = workload(np.random.default_rng(0), DEPTH)
     params, x = args = jax.device_put((params, x))
     programs = {}
-    for variant, g in (("plain", f), ("checked", checkify.checkify(f, checkify.all_checks))):
+    variants = dict(plain=f, checked=checkify.checkify(f, checkify.all_checks))
+    if is_fork:
+      variants["unlocated"] = checkify.checkify(f, checkify.all_checks, locate=False)
+    for variant, g in variants.items():
       programs[variant], figures[f"{name} compile {variant}"] = compiled(g, args)
       figures[f"{name} memory {variant}"] = footprint(programs[variant])
     # In turns, because a machine's speed can change severalfold within seconds.
     turns = [[run_seconds(program, args) for program in programs.values()] for _ in range(TURNS)]
     for variant, seconds in zip(programs, zip(*turns)):
       figures[f"{name} run {variant}"] = statistics.median(seconds)
-    checked = programs["checked"]
-    assert checked(params, x)[0].get() is None, f"{name} raises a false alarm"
-    assert checked(params, x.at[0].set(np.inf))[0].get(), f"{name} misses a fault"
+    for checked in list(programs.values())[1:]:
+      assert checked(params, x)[0].get() is None, f"{name} raises a false alarm"
+      assert checked(params, x.at[0].set(np.inf))[0].get(), f"{name} misses a fault"
     if name in ("mlp", "solver"):
       f, args = workload(np.random.default_rng(0), DEEP)
       _, figures[f"{name} deep"] = compiled(checkify.checkify(f, checkify.all_checks), args)
@@ -67,6 +70,10 @@ def report(stock: side_by_side.Figures, fork: side_by_side.Figures) -> None:
                              for side in ("stock", "fork")))
   for name, ratios in rows.items():
     print(f"{name:16}" + "".join(f"{ratio:14.2f}x" for ratio in ratios))
+  means = [statistics.geometric_mean(fork[f"{name} {column} unlocated"]
+                                     / fork[f"{name} {column} plain"] for name in WORKLOADS)
+           for column in COLUMNS]
+  print("with locate=False: " + ", ".join(map("{} {:.2f}x".format, COLUMNS, means)))
   for name in ("mlp", "solver"):
     growth = [side[f"{name} deep"] / side[f"{name} compile checked"] for side in (stock, fork)]
     print(f"{name} at {DEEP // DEPTH} times the depth compiles in "

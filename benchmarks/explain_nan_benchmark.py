@@ -10,11 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import explain_workloads
 import side_by_side
 from side_by_side import Figures
 
 GUIDE = pathlib.Path(__file__).parents[1] / "examples" / "nan_gradients" / "lifetimes.py"
 STEPS = (10_000, 100_000, 1_000_000)
+DEPTHS = (3, 6, 12, 24)
 
 Case = tuple[Any, ...]  # A function and its arguments.
 
@@ -47,14 +49,38 @@ CASES = {"a small function": small, "the guide's model": guide,
          **{f"a scan of {n:,} steps": lambda n=n: scan(n) for n in STEPS}}
 
 
+def transformer_seconds(depth: int) -> Figures:
+  """CPU time, with attention overflowing in the middle block."""
+  step, *args = explain_workloads.training(depth, jnp.bfloat16)
+  explain_workloads.overflow_attention(args[0], depth // 2, jnp.bfloat16)
+  seconds = {}
+  for name, run in dict(compile=lambda: step.lower(*args).compile(),
+                        explain=lambda: jax.debug.explain_nan(step, *args)).items():
+    jax.clear_caches()
+    start = time.process_time()
+    assert run()
+    seconds[f"{name} {depth}"] = time.process_time() - start
+  return seconds
+
+
 def measure(is_fork: bool) -> Figures:
-  return {name: first_call_seconds(*case()) for name, case in CASES.items() if is_fork}
+  if not is_fork:
+    return {}
+  figures = {name: first_call_seconds(*case()) for name, case in CASES.items()}
+  for depth in DEPTHS:
+    figures |= transformer_seconds(depth)
+  return figures
 
 
 def report(stock: Figures, fork: Figures) -> None:
   print("explain_nan, compilation included")
   for name in CASES:
     print(f"  {name:28}{fork[name]:6.2f} s")
+  print("A transformer's training step, in CPU time")
+  for depth in DEPTHS:
+    compiling, explaining = fork[f"compile {depth}"], fork[f"explain {depth}"]
+    print(f"  {depth:2} layers: {compiling:5.1f} s to compile, {explaining:5.1f} s to explain, "
+          f"{explaining / compiling:.2f}x")
 
 
 if __name__ == "__main__":

@@ -67,7 +67,8 @@ def test_each_lane_and_device_has_its_own_step():
   xs = zero_at(0, 3, shape=(2, 9)).at[1, 5].set(0)
   expected = [f"at mapped index {i}: division by zero. At step {3 + 2 * i} of the loop."
               for i in range(2)]
-  assert vmap(checkify.checkify(inverses, checkify.div_checks))(xs)[0].get().splitlines() == expected
+  error, _ = vmap(checkify.checkify(inverses, checkify.div_checks))(xs)
+  assert error.get().splitlines() == expected
   mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], "i")
   sharded = jax.shard_map(vmap(inverses), mesh=mesh, in_specs=P("i"), out_specs=P("i"))
   assert get(sharded, xs).splitlines() == expected

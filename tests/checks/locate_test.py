@@ -62,7 +62,8 @@ def test_option_must_be_a_bool():
     checkify.checkify(jnp.log, locate="no")
 
 
-@pytest.mark.parametrize("entering", [lambda x: jnp.float32(x > 0), lambda x: x], ids=["mask", "raw"])
+@pytest.mark.parametrize("entering", [lambda x: jnp.float32(x > 0), lambda x: x],
+                         ids=["mask", "raw"])
 def test_shift_register_is_traced_a_fixed_number_of_times(entering, monkeypatch):
   def traces(length):
     step = lambda carry, x: ([entering(x), *carry[:-1]], carry[-1] * jnp.log(x))

@@ -60,12 +60,24 @@ def test_label_that_is_masked_out():
 @pytest.mark.parametrize("name, density, data", [
     ("gamma.logpdf", lambda x: stats.gamma.logpdf(x, 2.0), [0.5, 2.0, -0.25]),  # origin
     ("uniform.logpdf", lambda x: stats.uniform.logpdf(x, 0.0, 3.0), [0.5, 2.0, 4.0]),  # origin
+    ("bernoulli.logpmf", lambda x: stats.bernoulli.logpmf(x, 1.0), [1, 1, 0]),  # origin
     ("poisson.logpmf", lambda x: stats.poisson.logpmf(x, 2.0), [0, 2, -1]),  # origin
 ])
 def test_impossible_observation(name, density, data):
   report = explain_inf("domain", jax.jit(lambda y: density(y).sum()), np.array(data))
   assert report.origin.operation == f"jax.scipy.stats.{name}"
   assert (report.argument, report.index, report.origin.index) == ("y", (2,), (2,))
+
+
+def test_bound_that_an_observation_breaks_is_quoted():
+  f = lambda y: stats.beta.logpdf(y, 2.0, 3.0)  # origin
+  report = explain_inf("domain", jax.jit(f), jnp.array([0.5, 1.5]))
+  assert sorted(report.origin.operands) == [1, 1.5]
+
+
+def test_infinite_bound_is_not_blamed():
+  f = lambda x: jnp.clip(jnp.exp(x), -np.inf, np.inf)  # origin
+  assert explain_inf("overflow", jax.jit(f), 100.0).origin.operation == "exp"
 
 
 def test_observation_that_no_part_of_a_mixture_allows():

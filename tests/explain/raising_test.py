@@ -10,22 +10,11 @@ import pytest
 from jax import lax
 from jax.experimental import checkify
 
-from explain.tagged import tag
+from explain.tagged import raised
 
 
 class Diverged(Exception):
   pass
-
-
-def raised(fun, *args, match=None, explain=jax.debug.explain_nan):
-  """The report that the exception carries, if any."""
-  with pytest.raises(Exception, match=match) as caught:
-    explain(fun, *args)
-  report = getattr(caught.value, "report", None)
-  notes = [note for note in getattr(caught.value, "__notes__", ()) if "JAX has removed" not in note]
-  assert notes == ([f"\n{report}"] if report else [])
-  assert not report or "origin" in tag(report.origin).split(), report
-  return report
 
 
 def root(x):
@@ -96,13 +85,13 @@ def test_nan_that_made_it_raise(f):
   assert (report.cause, report.origin.index) == ("domain", (1,))
 
 
-@pytest.mark.parametrize("explain", [jax.debug.explain_nan, jax.debug.explain_inf])
-def test_infinity_that_made_it_raise(explain):
+@pytest.mark.parametrize("name", ["explain_nan", "explain_inf"])
+def test_infinity_that_made_it_raise(name):
   def f(x):
     loss = jnp.exp(x)  # origin
     if not jnp.isfinite(loss):
       raise Diverged
-  assert raised(f, 100.0, explain=explain).cause == "overflow"
+  assert raised(f, 100.0, name=name).cause == "overflow"
 
 
 def missing_key(y):

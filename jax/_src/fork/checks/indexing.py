@@ -114,7 +114,7 @@ class UnplacedOOBError(checkify.OOBError):
 
 
 class WrappedOOBError(checkify.OOBError):
-  """Of an index that JAX has counted from the end. It keeps stock's words, and adds the caller's."""
+  """Of an index that JAX has counted from the end. Stock's words come first."""
 
   @steps.naming_steps
   def __str__(self) -> str:

@@ -34,7 +34,8 @@ def _may_differ_next_time(eqn: core.JaxprEqn) -> bool:
 
 
 def _can_replay(jaxpr: core.Jaxpr) -> bool:
-  return arrays.can_run_twice(jaxpr) and not any(map(_may_differ_next_time, jaxprs.equations(jaxpr)))
+  return (arrays.can_run_twice(jaxpr)
+          and not any(map(_may_differ_next_time, jaxprs.equations(jaxpr))))
 
 
 def _is_worth_screening(jaxpr: core.Jaxpr, enabled: Enabled) -> bool:

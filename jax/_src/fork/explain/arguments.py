@@ -115,7 +115,7 @@ def _staged(x: Any, undo: contextlib.ExitStack) -> Any:
     return x
   old, tree = tree_util.tree_flatten(x, is_leaf=lambda member: member is not x)
   new = [_staged(member, undo) for member in old]
-  return x if all(a is b for a, b in zip(old, new)) else tree.unflatten(new)
+  return x if all(a is b for a, b in zip(old, new)) else tree_util.tree_unflatten(tree, new)
 
 
 def _put_back(container: Any, key: Any, old: Any, new: Any) -> None:
@@ -134,7 +134,7 @@ class Arguments:
     self._before: dict[str, Value] = {}
     self._was_finite: set[int] = set()  # The ids of NumPy arrays, which can change in place.
     for path, x in arrays_in(self._roots):
-      self._before[path] = value = recorder.name(x, path)
+      self._before[path] = recorder.name(x, path)
       if isinstance(x, np.ndarray) and is_number(x) and np.isfinite(x).all():
         self._was_finite.add(id(x))
 

@@ -11,7 +11,7 @@ import os
 from typing import NamedTuple
 
 from jax._src import lax
-from jax._src.fork.explain import notes, operations, sources, written_nans
+from jax._src.fork.explain import notes, operations, sources, walk, written_nans
 from jax._src.fork.explain.graph import Element, Kind
 from jax._src.fork.explain.walk import Step, Trail, Walker
 
@@ -38,10 +38,9 @@ class Choice(NamedTuple):
 
   def tested(self, kind: Kind) -> Element | None:
     """An operand of the test that had `kind`, other than the bound in `x < inf`."""
-    is_bound = lambda x: kind is Kind.INFINITY and not (x.value.node or x.value.link
-                                                        or x.value.argument or x.at)
-    return next((x for x in self.test.operands if x.has(kind) and not is_bound(x)),
-                None) if self.test else None
+    operands = self.test.operands if self.test else ()
+    return next((x for x in operands
+                 if x.has(kind) and not (kind is Kind.INFINITY and walk.is_literal(x.value))), None)
 
 
 def is_constant(trail: Trail) -> bool:
@@ -62,18 +61,37 @@ def choice_of(walker: Walker, trail: Trail) -> Choice | None:
   if not is_constant(trail):
     return None
   use = first_use(trail)
-  if use and use.primitive is lax.select_n_p:
-    step, predicate = use, use.operands[0]
+  is_numerical = bool(use and (sources.library_function(use.node.source) or "").startswith(
+      _NUMERICAL_MODULES))
+  step = use if use and use.primitive is lax.select_n_p else None
+  if use and is_numerical and not trail.branch:
+    # It may first choose the sign, rule out a NaN, or compute with the constant.
+    call = [x for x in trail.steps[::-1] if sources.same_call(x.node.source, use.node.source)]
+    selections = [x for x in call if x.primitive is lax.select_n_p]
+    step = max(selections, key=lambda x: _telling(walker, x), default=None)
+    if not step:
+      return Choice(call[-1], None, None, True)
+  if step:
+    predicate = step.operands[0]
   elif trail.branch and (node := trail.branch.value.node):
     step, predicate = Step(trail.branch, node, [], []), Element(node.inputs[0], ())
   else:
     return None
   test, source = walker.comparison(predicate), step.node.source
-  by_library = (bool(test and sources.same_call(test.node.source, source))
-                or (sources.library_function(source) or "").startswith(_NUMERICAL_MODULES)
-                or bool(test and sources.same_call_of_a_package(test.node.source, source))
-                or bool(sources.notes_of(source, notes.Made) and sources.lines(source)[1]))
-  return Choice(step, test, predicate, by_library)
+  is_density = sources.notes_of(source, notes.Made) and sources.lines(source)[1]
+  return Choice(step, test, predicate, bool(is_numerical or is_density or (test and (
+      sources.same_call(test.node.source, source)
+      or sources.same_call_of_a_package(test.node.source, source)))))
+
+
+def _telling(walker: Walker, selection: Step) -> tuple[int, ...]:
+  """How much its test says about why the result is not finite."""
+  if not (test := walker.comparison(selection.operands[0])):
+    return ()
+  is_a_miss = test.primitive is lax.eq_p and not test.result.item
+  return (any(x.has(Kind.NAN) for x in test.operands), not (is_a_miss or walk.is_isnan(test)),
+          selection.result.has(Kind.NAN)
+          or max((x.value.host.size for x in walker.data(test.operands)), default=0))
 
 
 def _computed_nan(walker: Walker, birth: Step) -> Choice | None:
@@ -88,5 +106,6 @@ def is_placeholder_of_a_package(trail: Trail) -> bool:
   """Whether a package filled an array with the constant, or selected it."""
   if not is_constant(trail) or not (use := first_use(trail)):
     return False
+  first_steps = trail.steps[trail.steps.index(use):]
   return any(step.primitive in (lax.broadcast_in_dim_p, lax.select_n_p)
-             and sources.lines(step.node.source)[1] for step in trail.steps[trail.steps.index(use):])
+             and sources.lines(step.node.source)[1] for step in first_steps)

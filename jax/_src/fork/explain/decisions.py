@@ -38,7 +38,8 @@ def find(walker: Walker, start: Element) -> Decider | None:
   if kind := _kind_at_fault(walker, start):
     return Decider(start, kind, None)
   # With each element, how many steps back it lies, and whether it is in the test of a loop.
-  pending, seen = collections.deque([(start, 0, False)]), set()
+  pending = collections.deque([(start, 0, False)])
+  seen: set[Element] = set()
   while pending and len(seen) < _MOST_ELEMENTS:
     element, back, ends_loop = pending.popleft()
     branches: list[Element] = []
@@ -57,6 +58,8 @@ def find(walker: Walker, start: Element) -> Decider | None:
       for operand in sources:
         if kind := _kind_at_fault(walker, operand, test):
           return Decider(operand, kind, test)
+    elif nan := _nan_given_to_library(element, node):
+      return Decider(nan, Kind.NAN, Step(element, node, [nan], []))
     else:
       sources = _sources(walker, element, node, ends_loop)
     pending.extendleft((x, back, ends_loop) for x in reversed(sources) if is_searchable(x.value))
@@ -66,8 +69,7 @@ def find(walker: Walker, start: Element) -> Decider | None:
 def _kind_at_fault(walker: Walker, x: Element, test: Step | None = None) -> Kind | None:
   if x.has(Kind.NAN):
     return Kind.NAN
-  is_isnan = test and test.operands[0] == test.operands[-1] and len(test.operands) == 2
-  if is_isnan or not x.has(Kind.INFINITY):
+  if (test and walk.is_isnan(test)) or not x.has(Kind.INFINITY):
     return None
   trail = walker.follow(x, Kind.INFINITY)
   # A bound or a mask is meant to be infinite, unless it stands for something.
@@ -78,6 +80,16 @@ def _kind_at_fault(walker: Walker, x: Element, test: Step | None = None) -> Kind
     if not choice or not (is_finiteness_test or choice.by_library or choice.tested(Kind.NAN)):
       return None
   return Kind.INFINITY
+
+
+def _nan_given_to_library(status: Element, node: Node) -> Element | None:
+  """A library's own solver is opaque. Its status is put down to a NaN that it has handed on."""
+  has_nan = lambda value: is_searchable(value) and Kind.NAN.holds(value.host).any()
+  if (operations.is_of_jax(node.primitive) or graph.is_inexact(status.value.host)
+      or not any(map(has_nan, node.outputs))):
+    return None
+  return next((graph.element_at(value, np.flatnonzero(Kind.NAN.holds(value.host))[0])
+               for value in node.inputs if has_nan(value)), None)
 
 
 def _before_carry(carry: loops.Carry, at: graph.Index, back: int) -> Iterator[tuple[Element, bool]]:
@@ -126,5 +138,5 @@ def _equal_in(operand: graph.Value, result: Element) -> list[Element]:
     return []
   if operand.host.shape == result.value.host.shape:
     return [x] if (x := Element(operand, result.at)).item == result.item else []
-  equal = [] if result.at else np.flatnonzero(operand.host == result.item)
-  return [graph.element_at(operand, i) for i in equal[:_MOST_OF_A_REDUCTION]]
+  equal = np.flatnonzero(operand.host == result.item)[:0 if result.at else _MOST_OF_A_REDUCTION]
+  return [graph.element_at(operand, i) for i in equal]

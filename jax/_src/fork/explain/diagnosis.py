@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ _ACCUMULATIONS = frozenset({
     lax.reduce_prod_p, lax.reduce_sum_p, lax.reduce_window_sum_p, lax.scatter_add_p,
     linalg.triangular_solve_p})
 _MOST_ANCESTORS = 50
+_MOST_DATA = 3
 _MOST_DETOURS = 8  # A loop may test a number and write another in its place, at every step.
 
 Verdict = tuple[Cause, str]
@@ -56,13 +58,14 @@ class Diagnosis:
     try:
       self.cause, self._remedy = (self._explain_nan(start) if kind is Kind.NAN
                                   else self._explain_infinity(start, None))
-      origin = self._fields.setdefault("origin", self._fields.get("infinity"))
+      origin = self._fields["origin"] = self._fields.get("origin") or self._fields.get("infinity")
       self.origin = self._fields.get("argument") or (origin and (origin.line, origin.package_line))
       if self.cause == "overflow" and self._overflowed:
         self._explain_growth(self._overflowed)
     except graph.Raised as stop:
       self.cause, self._remedy = "opaque", remedies.OPAQUE
-      self._add("It cannot be followed further, because a callback raised when it was called again.",
+      self._add(f"It cannot be followed further, because {stop.node.primitive} raised when it was "
+                f"run again: {stop.__cause__!r:.200}",
                 events.of_node(stop.node), "origin")
     except walk.OnlyWhenCompiled as stop:
       self.cause, self._remedy = "compiled", remedies.COMPILED
@@ -187,7 +190,7 @@ class Diagnosis:
     """Tells of a constant that a library returned, as if its function were one operation."""
     event = events.of_step(choice.step)
     name = choice.author or "A function of JAX"
-    tested = events.of_step(choice.test) if choice.test else None
+    tested = events.of_step(choice.test) if choice.test and not walk.is_isnan(choice.test) else None
     self._add(f"{name} {predicate}." + (f" It found {tested.formula}." if tested else ""),
               dataclasses.replace(event, operation=name, function=None, rule=None,
                                   operands=tested.operands if tested else ()), field)
@@ -196,10 +199,11 @@ class Diagnosis:
     self._add_answer(choice, "has no result for these arguments, and returned NaN", "origin")
     return "domain", remedies.UNDEFINED
 
-  def _explain_datum(self, subject: str, step: Step | None) -> None:
-    if step and (datum := self._walker.datum(step)):
-      self._add(f"{subject} comes from {_holder(datum)}, which is {events.number(datum)}.")
-      self._fields.update(argument=datum.value.argument, index=datum.at)
+  def _explain_data(self, subject: str, operands: Sequence[Element]) -> None:
+    if 0 < len(data := self._walker.data(operands)) <= _MOST_DATA:
+      listed = ", and from ".join(f"{_holder(x)}, which is {events.number(x)}" for x in data)
+      self._add(f"{subject} comes from {listed}.")
+      self._fields.update(argument=data[0].value.argument, index=data[0].at)
 
   def _explain_given(self, trail: Trail, what: str, field: str) -> Verdict:
     assert trail.leaf is not None
@@ -229,16 +233,16 @@ class Diagnosis:
   def _explain_infinity(self, element: Element, nan: Step | None) -> Verdict:
     """`nan` is the operation that made a NaN of it, unless the infinity itself is the symptom."""
     trail, choice = self._trail(element, Kind.INFINITY)
-    if choice and (choice.by_library or not nan) and (tested := self._nan_behind(choice)):
+    if choice and (choice.by_library or not nan) and (cause := self._nan_behind(choice)):
       self._add("The infinity was written because a test found a NaN.",
                 events.of_step(choice.step), "infinity")
-      return self._explain_nan(tested)
+      return self._explain_nan(cause)
     if choice and choice.by_library:
       self._add_answer(choice, f"returned {events.number(choice.step.result)} for these arguments",
                        "infinity")
       # NumPy may have made the test. What was discarded then shows what it was about.
-      self._explain_datum("That element", choice.test or choice.step._replace(
-          operands=choice.step.operands[1:]))
+      tested = choice.test.operands if choice.test else ()
+      self._explain_data("That element", [*tested, *choice.step.operands[bool(choice.predicate):]])
       is_density = re.search("log_?(pdf|pmf|prob)", choice.author or "")
       return "domain", remedies.IMPOSSIBLE if is_density else remedies.NO_FINITE_RESULT
     if choice and not nan:
@@ -248,9 +252,9 @@ class Diagnosis:
       self.is_written = True
       return "domain", remedies.CHOSEN_INFINITY
     if trail.leaf:
-      cause, remedy = self._explain_given(trail, "infinity", "infinity")
+      verdict = self._explain_given(trail, "infinity", "infinity")
       own = {"input": remedies.INFINITE_INPUT, "overflow": remedies.CONSTANT_INFINITY}
-      return cause, remedy if nan else own.get(cause, remedy)
+      return verdict[0], verdict[1] if nan else own.get(*verdict)
     birth, kind = trail.steps[-1], origins.of_infinity(trail)
     event = events.of_step(birth)
     if _is_opaque(birth):
@@ -287,7 +291,9 @@ class Diagnosis:
     if birth.primitive is linalg.triangular_solve_p:
       return "domain", remedies.for_domain(birth.primitive)
     if not nan:
-      self._explain_datum("Its operand", birth._replace(operands=[zero] if zero else birth.operands))
+      if zero and (given := self._walker.follow(zero, Kind.ZERO).leaf) and given.at:
+        zero = given
+      self._explain_data("Its operand", [zero] if zero else birth.operands)
       is_slope = birth.is_derivative and birth.primitive is not lax.log_p
       return "domain", remedies.STEEP if is_slope else remedies.AT_POLE
     is_slope = (nan.is_derivative and nan.primitive in operations.PRODUCTS

@@ -65,7 +65,7 @@ def _suspects(error: BaseException, recorder: Recorder,
   if node := _failed_operation(_chain(error), recorder):
     with contextlib.suppress(replayable.Unrepeatable):
       for element, reader in _in_operation(node, walker):
-        yield element, ("It was given to a callback, which raised.", events.of_node(reader))
+        yield element, (f"It was given to {reader.primitive}, which raised.", events.of_node(reader))
     return
   for test in python_tests.behind(error):
     finding = "It was read by this test in Python.", Event("test", line=sources.line_at(test.frame))
@@ -78,7 +78,7 @@ def _failed_operation(chain: list[BaseException], recorder: Recorder) -> Node | 
     if error in chain:
       return node
   for node in recorder.nodes:
-    if graph.calls_back(node.primitive, node.params):
+    if graph.may_raise(node.primitive, node.params):
       try:
         api.block_until_ready([v.known for v in node.outputs if isinstance(v.known, core.Array)])
       except (ValueError, RuntimeError) as late:
@@ -91,25 +91,22 @@ def _in_operation(node: Node, walker: Walker) -> Iterator[tuple[Element, Node]]:
   if node.primitive is checkify.check_p:
     yield from ((x, node) for x in _first_failure(node.params["err_tree"].unflatten(node.inputs)))
     return
-  if not graph.calls_back(node.primitive, node.params):
+  if not graph.may_raise(node.primitive, node.params):
     return
   branch = None
-  while node.primitive is not callback.pure_callback_p:
+  while node.open or isinstance(node.shape, (structure.Branches, structure.Loop)):
     if node.open:
       outputs = node.open()
     elif isinstance(node.shape, structure.Branches):
       branch, outputs = node, walker.inside(node)
-    elif isinstance(node.shape, structure.Loop):
-      branch, outputs = None, walker.inside(node).step_that_raises()
     else:
-      return
+      branch, outputs = None, walker.inside(node).step_that_raises()
     if not (inner := _raising(outputs)):
       return
     node = inner
-  if branch:
+  if branch and node.primitive is callback.pure_callback_p:
     yield Element(branch.inputs[0], ()), node
-  else:
-    yield from ((x, node) for value in node.inputs for x in _not_finite(value))
+  yield from ((x, node) for value in node.inputs for x in _not_finite(value))
 
 
 def _raising(outputs: Sequence[Value]) -> Node | None:

@@ -96,7 +96,7 @@ def element_at(value: Value, flat_index: Any) -> Element:
 
 
 class Raised(Exception):
-  """A callback raised when `node` was computed."""
+  """`node` raised when it was computed."""
 
   def __init__(self, node: Node):
     self.node = node
@@ -184,7 +184,7 @@ def _compute(node: Node) -> None:
 
 def _results(node: Node) -> list[Any]:
   operands = [v.array for v in node.inputs]
-  if not calls_back(node.primitive, node.params):
+  if not may_raise(node.primitive, node.params):
     return node.bind(*operands)
   try:
     return api.block_until_ready(node.bind(*operands))
@@ -192,15 +192,15 @@ def _results(node: Node) -> list[Any]:
     raise Raised(node) from error
 
 
-def calls_back(primitive: core.Primitive, params: dict[str, Any]) -> bool:
-  """Whether an operation may raise while it runs, as Equinox's error_if does."""
-  return primitive is callback.pure_callback_p or any(
-      map(_holds_callback, structure.jaxprs_in(params)))
+def may_raise(primitive: core.Primitive, params: dict[str, Any]) -> bool:
+  """As Equinox's error_if may. A library's own primitive may be lowered to one."""
+  return primitive is callback.pure_callback_p or not operations.is_of_jax(primitive) or any(
+      map(_may_raise, structure.jaxprs_in(params)))
 
 
 @util.weakref_lru_cache
-def _holds_callback(jaxpr: core.Jaxpr) -> bool:
-  return any(calls_back(eqn.primitive, eqn.params) for eqn in jaxpr.eqns)
+def _may_raise(jaxpr: core.Jaxpr) -> bool:
+  return any(may_raise(eqn.primitive, eqn.params) for eqn in jaxpr.eqns)
 
 
 def build(jaxpr: core.Jaxpr, inputs: Sequence[Value], stack: NameStack,

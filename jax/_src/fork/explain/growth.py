@@ -30,8 +30,9 @@ class Growth(NamedTuple):
 
 def find(overflow: Node) -> Growth | None:
   """The growth in the outermost loop around `overflow` that has one."""
-  loops = [*(("Python loop", x.history) for x in sources.notes_of(overflow.source, notes.Repetition)),
-           *((x.loop, x.history) for x in sources.notes_of(overflow.source, notes.Iteration))]
+  source = overflow.source
+  loops = [*(("Python loop", x.history) for x in sources.notes_of(source, notes.Repetition)),
+           *((x.loop, x.history) for x in sources.notes_of(source, notes.Iteration))]
   return next(filter(None, itertools.starmap(_in_loop, loops)), None)
 
 

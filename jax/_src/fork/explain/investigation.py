@@ -45,7 +45,7 @@ def explain(name: str, fun: Callable[..., Any], args: Sequence[Any],
     undo.callback(recorder.forget)
     given = arguments.Arguments(fun, args, kwargs, recorder, undo)
     try:
-      with _recording(recorder):
+      with _recording(recorder), _jax.TracebackScope():  # Tracebacks end at this very frame.
         out = fun(*given.args, **given.kwargs)
       with _replaying(recorder.used_x64):  # A call may fail late, when its results are read.
         outputs = [(path, recorder.value_of(x)) for path, x in arguments.returned(out)]
@@ -79,7 +79,7 @@ def _attach_report(error: Exception, recorder: recording.Recorder,
 @contextlib.contextmanager
 def _recording(recorder: recording.Recorder) -> Iterator[None]:
   with (notes.taking(True), core.set_current_trace(recorder), source_info_util.reset_name_stack(),
-        numpyro_models.watching(), nnx_modules.watching(), _jax.TracebackScope()):
+        numpyro_models.watching(), nnx_modules.watching()):
     yield
 
 

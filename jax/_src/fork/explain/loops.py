@@ -82,7 +82,8 @@ def _shadowed(jaxpr: core.Jaxpr, args: Sequence[Any], marks: Masks,
     dyed = [mask if graph.is_inexact(atom.aval) else None for mask, atom in zip(dyed, eqn.invars)]
     with eqn.ctx.manager:
       outs, marked = _shadowed_equation(eqn, operands, dyed, kind)
-      if kind is not Kind.ZERO and (chosen := predicates.visit(eqn, operands, dyed, outs)) is not None:
+      chosen = None if kind is Kind.ZERO else predicates.visit(eqn, operands, dyed, outs)
+      if chosen is not None:
         marked = [chosen if marked[0] is None else chosen | marked[0]]
     return list(zip(outs, marked))
 

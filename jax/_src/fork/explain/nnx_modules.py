@@ -27,7 +27,8 @@ class _Running(NamedTuple):
 
 
 def _methods(cls: type) -> Iterator[types.CodeType]:
-  for subclass in type.__subclasses__(cls):
+  subclasses: list[type] = type.__subclasses__(cls)
+  for subclass in subclasses:
     yield from _methods(subclass)
     for name, method in vars(subclass).items():
       if isinstance(method, types.FunctionType) and (name == "__call__" or name[:2] != "__"):
@@ -56,8 +57,8 @@ def watching() -> Iterator[None]:
     module = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
     if (threading.current_thread() is thread and isinstance(module, nnx.Module)
         and module is not caller and not code.co_flags & inspect.CO_GENERATOR):
-      running.append(_Running(frame, module, notes.noting(notes.Module(_name(nnx, module, caller)))))
-      running[-1].note.__enter__()
+      (note := notes.noting(notes.Module(_name(nnx, module, caller)))).__enter__()
+      running.append(_Running(frame, module, note))
 
   def end(*_: Any) -> None:
     if running and running[-1].frame is sys._getframe(1):

@@ -43,11 +43,12 @@ DECOMPOSITIONS = frozenset({
 
 
 def is_of_jax(primitive: core.Primitive) -> bool:
-  return primitive in _primitives_of_jax()
+  return primitive in _primitives_of_jax(len(sys.modules))
 
 
-@functools.cache
-def _primitives_of_jax() -> frozenset[core.Primitive]:
+@functools.lru_cache(maxsize=1)
+def _primitives_of_jax(num_modules: int) -> frozenset[core.Primitive]:
+  del num_modules  # An import outdates the cache.
   modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax._src.")]
   return frozenset(x for module in modules for x in vars(module).values()
                    if isinstance(x, core.Primitive))

@@ -19,6 +19,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax._src import checkify, core
 from jax._src.fork.explain import sources
 
@@ -150,12 +151,16 @@ def _look_up(node: ast.expr, frame: types.FrameType) -> Any:
   if isinstance(owner := _look_up(node.value, frame), (core.Array, checkify.Error)):
     return owner
   if isinstance(node, ast.Attribute):
-    members = owner._asdict() if isinstance(owner, tuple) and hasattr(owner, "_fields") else (
-        getattr(owner, "__dict__", {}))
-    return members.get(node.attr)
+    fields = dict(zip(getattr(owner, "_fields", ()), owner)) if isinstance(owner, tuple) else None
+    return (fields or getattr(owner, "__dict__", {})).get(node.attr)
   key = _look_up(node.slice, frame)
   members = dict(enumerate(owner)) if type(owner) in (list, tuple) else owner
   return members.get(key) if isinstance(members, dict) and isinstance(key, (str, int)) else None
+
+
+def _speaks_for_itself(x: Any) -> bool:
+  """A boolean may have been computed out of the recorder's sight."""
+  return isinstance(x, checkify.Error) or (isinstance(x, core.Array) and x.dtype != np.bool_)
 
 
 def _test(guard: ast.expr, frames: Sequence[_Frame]) -> Test:
@@ -175,8 +180,7 @@ def _test(guard: ast.expr, frames: Sequence[_Frame]) -> Test:
       words |= {getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(expression)}
       values = {node: _look_up(node, frame) for node in _variables(expression)}
       parts.append(Part(frame.f_code, _lines(expression), list(values.values())))
-      names = {_root(node) for node, x in values.items()
-               if not isinstance(x, (core.Array, checkify.Error)) or getattr(x, "dtype", 0) == bool}
+      names = {_root(node) for node, x in values.items() if not _speaks_for_itself(x)}
       pending += [x.value for x in assignments if (names - followed) & _targets(x)]
       followed |= names
     code = frame.f_code

@@ -49,10 +49,10 @@ NO_FINITE_RESULT = ("The function has no finite result for these arguments. Its 
                     "condition they fail.")
 AT_POLE = ("Keep the operand away from the pole, or select another value there with jnp.where. For "
            "the log of a probability, use log_sigmoid, log_softmax or the logpdf.")
-STEEP = "The slope is infinite at this point. Keep the operand away from it, as in jnp.sqrt(x + eps)."
-INFINITE_SLOPE = ("The slope is infinite at this point. Keep the operand away from it, as in "
-                  "jnp.sqrt(x + eps). If the derivative should be zero here, differentiate under "
-                  "jax.strong_zeros(True).")
+STEEP = ("The slope is infinite at this point. Keep the operand away from it, as in "
+         "jnp.sqrt(x + eps).")
+INFINITE_SLOPE = (f"{STEEP} jax.strong_zeros(True) would give 0, which is right only if the "
+                  "derivative should be zero here.")
 POLE = ("Keep the operand away from the pole, or select another value there with jnp.where, "
         "since a product with zero does not remove an infinity. For p * log(p), use "
         "jax.scipy.special.xlogy, and for the log of a probability, log_sigmoid or log_softmax.")

@@ -124,24 +124,26 @@ class Walker:
             if operand.value.node:
               pending.append((operand, operand.value.node))
 
-  def datum(self, step: Step) -> Element | None:
-    """The element of an array from outside that an elementwise operation's operands come from.
+  def data(self, operands: Sequence[Element]) -> list[Element]:
+    """The elements from outside that these were computed from, element by element.
 
-    Of several, it is that of the largest array: an observation, rather than a parameter.
+    Only those of the largest arrays are given: observations, rather than parameters.
     """
-    pending, leaves = collections.deque(step.operands), []
+    pending, leaves = collections.deque(operands), {}
     for _ in range(_MOST_ELEMENTS):
       if not pending:
         break
       element = self.resolve(pending.popleft())
       if not (node := element.value.node):
         if not element.value.is_unrecorded and (element.value.argument or element.at):
-          leaves.append(element)
+          leaves[element] = element.value.host.size
       elif dependence.is_elementwise(node.primitive) or node.primitive is core.stage_p:
-        pending += _able_to_pass_on(node.primitive, aligned(element, node), Kind.NAN)
+        inputs = aligned(element, node)
+        pending += dict.fromkeys([*_able_to_pass_on(node.primitive, inputs, Kind.NAN), inputs[0]])
       elif moved := moved_from(element, node):
         pending.append(moved)
-    return max(leaves, key=lambda x: x.value.host.size, default=None)
+    found = [x for x, size in leaves.items() if size == max(leaves.values())]
+    return [x for x in found if x.value.argument] or found
 
   def before_plumbing(self, element: Element) -> Element:
     """The same number, before it was cast or moved."""
@@ -163,18 +165,23 @@ class Walker:
 
   def comparison(self, predicate: Element) -> Step | None:
     """The comparison that decided a boolean element, if one can be found."""
-    while node := (predicate := self.resolve(predicate)).value.node:
-      primitive = node.primitive
-      if primitive in operations.COMPARISONS:
-        return Step(predicate, node, aligned(predicate, node), [])
-      if primitive in operations.LOGIC:
-        operands = aligned(predicate, node)
-        predicate = next((x for x in operands if x.item == predicate.item), operands[0])
-      elif primitive in operations.RESHAPES | operations.REDUCTIONS and node.inputs[0].host.size:
-        predicate = moved_from(predicate, node) or reduced_from(predicate, node)[0]
-      else:
+    pending, passed = [predicate], None
+    for _ in range(_MOST_ELEMENTS):
+      if not pending:
         break
-    return None
+      if not (node := (predicate := self.resolve(pending.pop())).value.node):
+        continue
+      if (primitive := node.primitive) in operations.COMPARISONS:
+        test = Step(predicate, node, operands := aligned(predicate, node), [])
+        if not is_isnan(test) or operands[0].has(Kind.NAN):
+          return test
+        passed = passed or test  # That a number is no NaN says the least about it.
+      elif primitive in operations.LOGIC:
+        operands = aligned(predicate, node)
+        pending += [x for x in operands[::-1] if x.item == predicate.item] or operands[:1]
+      elif primitive in operations.RESHAPES | operations.REDUCTIONS and node.inputs[0].host.size:
+        pending.append(moved_from(predicate, node) or reduced_from(predicate, node)[0])
+    return passed
 
 
 def moved_from(result: Element, node: Node) -> Element | None:
@@ -229,7 +236,20 @@ def step(result: Element, kind: Kind) -> Step:
     candidates = operands = feeding(result, _suspects(primitive, result, node, kind))
   sources = [x for x in candidates if x.has(kind)]
   # A cotangent comes first. It may have met a mask, which its slope would not show.
-  return Step(result, node, operands, sorted(sources, key=lambda x: -x.value.depth))
+  # An infinite bound comes last.
+  return Step(result, node, operands, sorted(sources, key=lambda x: (
+      kind is Kind.INFINITY and is_literal(x.value), -x.value.depth)))
+
+
+def is_isnan(test: Step) -> bool:
+  return len(test.operands) == 2 and test.operands[0] == test.operands[1]
+
+
+def is_literal(value: Value) -> bool:
+  """Whether it is plainly a number written in the code."""
+  while value.node and value.node.primitive in operations.PLUMBING:
+    value = value.node.inputs[0]
+  return not (value.node or value.link or value.argument or np.shape(value.host))
 
 
 def _is_cancellation(primitive: core.Primitive, result: Element, node: Node, kind: Kind) -> bool:
