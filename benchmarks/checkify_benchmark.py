@@ -45,7 +45,8 @@ def measure(is_fork: bool) -> side_by_side.Figures:
     programs = {}
     variants = dict(plain=f, checked=checkify.checkify(f, checkify.all_checks))
     if is_fork:
-      variants["unlocated"] = checkify.checkify(f, checkify.all_checks, locate=False)
+      variants["unlocated"] = checkify.checkify(
+          f, checkify.all_checks, locate=False)  # type: ignore[call-arg]
     for variant, g in variants.items():
       programs[variant], figures[f"{name} compile {variant}"] = compiled(g, args)
       figures[f"{name} memory {variant}"] = footprint(programs[variant])

@@ -56,6 +56,7 @@ def test_nested_loops():
       "At step 2 of the loop, in step 3 of the loop around it.")
 
 
+@pytest.mark.sweep
 def test_only_the_loop_that_failed_first_is_named():
   f = lambda x, xs, ys: 1 / x + inverses(xs) + inverses(ys) + 1 / (x - 2)
   assert "At step 7 " in get(f, 1., zero_at(7), zero_at(3))
@@ -63,6 +64,7 @@ def test_only_the_loop_that_failed_first_is_named():
   assert get(f, 0., zero_at(7), zero_at(3)) == get(f, 2., *jnp.ones((2, 50))) == "division by zero"
 
 
+@pytest.mark.sweep
 def test_each_lane_and_device_has_its_own_step():
   xs = zero_at(0, 3, shape=(2, 9)).at[1, 5].set(0)
   expected = [f"at mapped index {i}: division by zero. At step {3 + 2 * i} of the loop."
@@ -74,6 +76,7 @@ def test_each_lane_and_device_has_its_own_step():
   assert get(sharded, xs).splitlines() == expected
 
 
+@pytest.mark.sweep
 def test_loop_inside_a_function_of_jax_is_not_named():
   solve = lambda b: jax.scipy.sparse.linalg.cg(lambda x: 0 * x, b)[0]
   assert get(solve, jnp.ones(2)) == "division by zero"

@@ -24,7 +24,8 @@ def cheap(f):
 
 
 @pytest.mark.parametrize("message", FAULTS)
-@pytest.mark.parametrize("place", [lambda f: f, places.nest(places.shard_map, places.scan)])
+@pytest.mark.parametrize("place", [
+    lambda f: f, pytest.param(places.nest(places.shard_map, places.scan), marks=pytest.mark.sweep)])
 def test_kind_of_failure_is_reported(message, place):
   checked = jax.jit(cheap(place(FAULTS[message])))
   assert checked(jnp.ones(2))[0].get() is None
@@ -62,8 +63,8 @@ def test_option_must_be_a_bool():
     checkify.checkify(jnp.log, locate="no")
 
 
-@pytest.mark.parametrize("entering", [lambda x: jnp.float32(x > 0), lambda x: x],
-                         ids=["mask", "raw"])
+@pytest.mark.parametrize("entering", [
+    lambda x: jnp.float32(x > 0), pytest.param(lambda x: x, marks=pytest.mark.sweep)])
 def test_shift_register_is_traced_a_fixed_number_of_times(entering, monkeypatch):
   def traces(length):
     step = lambda carry, x: ([entering(x), *carry[:-1]], carry[-1] * jnp.log(x))

@@ -245,6 +245,7 @@ def test_repeated_value_is_named(f, name, read):
   assert f"repeated {name}" in str(report) and "sqrtm" in report.remedy
 
 
+@pytest.mark.sweep
 def test_repeated_eigenvalue_of_a_matrix_that_is_masked_out():
   f = lambda a: through_eigh(a)[1].sum()  # mask
   a = np.float32([np.eye(2), np.diag([1, 2])])
@@ -253,6 +254,7 @@ def test_repeated_eigenvalue_of_a_matrix_that_is_masked_out():
     assert not jax.jit(jax.grad(f))(a)[0].any()
 
 
+@pytest.mark.sweep
 def test_nan_by_which_a_library_gives_up_is_no_input():
   f = lambda a: jax.scipy.linalg.expm(a)  # origin
   report = explain("domain", f, jnp.array([[-1e6, 1e6], [1.0, -1.0]]))

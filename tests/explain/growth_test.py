@@ -19,6 +19,7 @@ def test_sizes_are_those_of_the_carry(reverse):
   assert "began as x" in " ".join(str(report).split())
 
 
+@pytest.mark.sweep
 def test_descent_that_is_calm_for_long():
   def step(w, rate):
     gradient = 3 * w - 1

@@ -69,6 +69,7 @@ def test_impossible_observation(name, density, data):
   assert (report.argument, report.index, report.origin.index) == ("y", (2,), (2,))
 
 
+@pytest.mark.sweep
 def test_bound_that_an_observation_breaks_is_quoted():
   f = lambda y: stats.beta.logpdf(y, 2.0, 3.0)  # origin
   report = explain_inf("domain", jax.jit(f), jnp.array([0.5, 1.5]))
@@ -80,6 +81,7 @@ def test_infinite_bound_is_not_blamed():
   assert explain_inf("overflow", jax.jit(f), 100.0).origin.operation == "exp"
 
 
+@pytest.mark.sweep
 def test_observation_that_no_part_of_a_mixture_allows():
   def likelihood(y):
     parts = stats.expon.logpdf(y[:, None], jnp.array([0.0, 1.0]))  # origin

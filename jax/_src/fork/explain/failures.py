@@ -65,7 +65,8 @@ def _suspects(error: BaseException, recorder: Recorder,
   if node := _failed_operation(_chain(error), recorder):
     with contextlib.suppress(replayable.Unrepeatable):
       for element, reader in _in_operation(node, walker):
-        yield element, (f"It was given to {reader.primitive}, which raised.", events.of_node(reader))
+        sentence = f"It was given to {reader.primitive}, which raised."
+        yield element, (sentence, events.of_node(reader))
     return
   for test in python_tests.behind(error):
     finding = "It was read by this test in Python.", Event("test", line=sources.line_at(test.frame))
