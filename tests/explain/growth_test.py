@@ -60,4 +60,11 @@ def test_clock_is_not_blamed_for_one_bad_input():
 def test_one_jump_is_no_growth():
   step = lambda c, x: (c * x, jnp.exp(c))  # origin
   f = lambda xs: lax.scan(step, 1.0, xs)[1]
-  assert not explain_inf("overflow", f, jnp.full(50, 1.001).at[30].set(1000)).growth
+  report = explain_inf("overflow", f, jnp.full(50, 1.001).at[30].set(1000))
+  assert not report.growth and "had jumped" in report.findings[-1][0]
+
+
+def test_growth_that_is_not_steady():
+  step = lambda c, x: (c * x, None)  # origin
+  f = lambda xs: lax.scan(step, 1.0, xs)[0]
+  assert explain_inf("overflow", f, jnp.tile(jnp.array([0.5, 0.5, 16]), 100)).growth

@@ -180,7 +180,8 @@ class Diagnosis:
   def _explain_growth(self, overflow: Step) -> None:
     if found := growth.find(overflow.node):
       self._add(found.sentence)
-      self._fields["growth"], self._remedy = found.sizes, remedies.GROWTH
+      if found.sizes:
+        self._fields["growth"], self._remedy = found.sizes, remedies.GROWTH
     elif large := growth.large_argument(
         itertools.islice(self._walker.ancestors(overflow), _MOST_ANCESTORS),
         overflow.result.value.host.dtype):

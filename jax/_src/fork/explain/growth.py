@@ -19,13 +19,14 @@ from jax._src.fork.explain.graph import Node, Value
 from jax._src.fork.explain.loops import History
 
 _LEAST_FACTOR = 10
+_NEAR = 1.05
 _LEAST_RISES = 3
 _MOST_SHOWN = 5
 
 
 class Growth(NamedTuple):
   sentence: str
-  sizes: tuple[tuple[int, float], ...]  # Each with the step that the carry enters.
+  sizes: tuple[tuple[int, float], ...]  # Each with the step that it enters. Empty for a jump.
 
 
 def find(overflow: Node) -> Growth | None:
@@ -58,22 +59,21 @@ def _num_not_finite(arrays: Sequence[Any]) -> int:
 
 
 def _rise(sizes: Sequence[float]) -> range | None:
-  """The samples, at the end, over which a size grew by much, and not in one jump."""
-  stop = len(sizes)
-  if stop > 1 and 0 < sizes[-1] <= sizes[-2]:  # The last step may be noise.
-    stop -= 1
-  start = stop - 1
-  while start and 0 < sizes[start - 1] < sizes[start]:
-    start -= 1
-  factors = [b / a for a, b in itertools.pairwise(sizes[start:stop])]
-  if len(factors) < _LEAST_RISES or (total := sizes[stop - 1] / sizes[start]) < _LEAST_FACTOR:
+  """The samples since a size was last near its least, if it has grown by much."""
+  least = min(filter(None, sizes), default=0)
+  if not least or sizes[-1] < _LEAST_FACTOR * least:
     return None
-  return range(start, len(sizes)) if total >= 2 * max(factors) else None
+  return range(max(i for i, size in enumerate(sizes) if 0 < size < _NEAR * least), len(sizes))
+
+
+def _is_gradual(sizes: Sequence[float]) -> bool:
+  factors = [b / a for a, b in itertools.pairwise(sizes) if b > a > 0]
+  return len(factors) >= _LEAST_RISES and sizes[-1] / sizes[0] >= 2 * max(factors)
 
 
 def _in_loop(loop: str, history: History) -> Growth | None:
   last = history.step
-  if last < _LEAST_RISES:
+  if not last:
     return None
   # A run may be calm for long, so the samples crowd towards its end.
   steps = sorted({0, 1, last // 4, last // 2, last}
@@ -97,6 +97,8 @@ def _in_loop(loop: str, history: History) -> Growth | None:
   name = history.argument(most)
   subject = f"began as {name}" if name else f"has shape {np.shape(large[most])}"
   listed = ", ".join(f"{size:.3g} at step {step}" for step, size in found)
+  detail = f"In the array of the carry that {subject}, the largest magnitude was {listed}."
+  if not _is_gradual(sizes[most][samples.start:]):
+    return Growth(f"The carry of the {loop} had jumped in an earlier step. {detail}", ())
   return Growth(f"That is the end of a growth over {last - steps[samples.start]} steps of the "
-                f"{loop}. In the array of the carry that {subject}, the largest magnitude was "
-                f"{listed}.", found)
+                f"{loop}. {detail}", found)

@@ -101,7 +101,9 @@ def same_call_of_a_package(a: SourceInfo, b: SourceInfo) -> bool:
 
 def scope(source: SourceInfo) -> str:
   """The names of the scopes around an operation, without those that checkpoint and einsum add."""
-  return "/".join(entry.name for entry in source.name_stack.stack
+  # A backward pass can repeat the entries of the forward one.
+  entries = {id(entry): entry for entry in source.name_stack.stack}.values()
+  return "/".join(entry.name for entry in entries
                   if isinstance(entry, (source_info_util.Scope, notes.Module))
                   and entry.name != "rematted_computation" and "->" not in entry.name)
 
