@@ -42,6 +42,11 @@ def test_python_loop_around_a_jitted_step():
   assert growth[-1][0] == 38 and all(np.isclose(size, 10.0 ** i) for i, size in growth)
 
 
+def test_chain_of_products_is_no_loop():
+  f = lambda x: x * 1e9 * 1e9 * 1e9 * 1e9 * 1e9  # origin
+  assert "loop" not in explain_inf("overflow", f, jnp.ones(2)).findings[-1][0]
+
+
 def test_argument_that_grew_in_earlier_calls():
   f = lambda params, x: (params["w"] * x) ** 2  # origin
   report = explain_inf("overflow", f, {"w": jnp.float32(1e30)}, 2.0)

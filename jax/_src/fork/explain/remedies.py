@@ -36,8 +36,8 @@ WRITTEN_INFINITY = ("An infinity cannot be cancelled or multiplied by zero. Use 
                     "number such as jnp.finfo(dtype).min, or leave these elements out with "
                     "jnp.where. A row whose entries are all masked needs a case of its own.")
 GROWTH = ("The iteration diverges, and the operation that overflowed is only where that showed. "
-          "Lower the learning rate or the step size, or clip the updates. If the growth is meant, "
-          "rescale the carry at each step, or carry its logarithm.")
+          "In training or in a solver, lower the learning rate or the step size, or clip the "
+          "updates. Otherwise normalise the carry at each step, or carry its logarithm.")
 CHOSEN_INFINITY = ("If the infinity is a mask, the result depends on an element that is masked "
                    "out: check the mask against the labels or indices, and for rows that are all "
                    "masked. If it marks an impossible value, correct or leave out that value.")

@@ -12,17 +12,19 @@ from typing import Any
 
 from jax._src import api, core
 from jax._src.fork.base import structure
+from jax._src.fork.explain import sources
 from jax._src.fork.explain.graph import Node
 
 
 def _previous(call: Node) -> Node | None:
   return next((v.node for v in call.inputs
                if v.node and isinstance(v.node.shape, structure.Call) and call.shape
-               and v.node.shape.jaxprs == call.shape.jaxprs), None)
+               and v.node.shape.jaxprs == call.shape.jaxprs
+               and sources.same_call(v.node.source, call.source)), None)
 
 
 class History:
-  """The calls of one function that led up to `last`. It serves as a `loops.History` does."""
+  """The calls from one line that led up to `last`. It serves as a `loops.History` does."""
 
   def __init__(self, last: Node, replayable: core.Jaxpr):
     self._last, self._replayable = last, replayable
