@@ -261,6 +261,10 @@ def test_nan_by_which_a_library_gives_up_is_no_input():
   assert report.origin.operation == "jax.scipy.linalg.expm"
 
 
+def test_comparison_with_a_written_nan():
+  explain("input", jax.jit(lambda x: jnp.where(x != jnp.nan, jnp.nan, x)), 1.0)  # origin
+
+
 def test_nan_that_the_user_wrote_is_input():
   explain("input", lambda x: jnp.where(x > 0, x, jnp.nan), -1.0)  # origin
 

@@ -93,9 +93,10 @@ class Diagnosis:
       if choice.step.primitive is lax.cond_p and not self._may_go_on():
         break
       rest = self._walker.follow(given, kind)
-      if kind is Kind.INFINITY and constants.is_constant(rest) and not constants.choice_of(
-          self._walker, rest):
-        break  # The test was against a bound.
+      is_bare = all(step.primitive in operations.PLUMBING for step in rest.steps)
+      if constants.is_constant(rest) and (is_bare or kind is Kind.INFINITY) and (
+          not constants.choice_of(self._walker, rest)):
+        break  # The test was against a constant.
       trail = rest._replace(steps=trail.steps + rest.steps)
     return trail, choice
 
