@@ -46,6 +46,8 @@ DIFFERENCES = {
         "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
         "scatter_mul", "scatter_sub")},
     "jax.experimental.checkify.checkify": {"signature"},  # It gains `locate`.
+    # The variable of a loop over another module's globals, of which our import is the last.
+    "jax.experimental.roofline.rooflines.prim": {"kind"},
 }
 
 

@@ -93,6 +93,9 @@ def cases(complex):
          for name in ("lower", "upper")},
       **{f"raw_qr_{a.shape[0]}x{a.shape[1]}": (partial(jnp.linalg.qr, mode="raw"), a)
          for a in (square, tall, wide)},
+      **{f"pivoted_qr_multiply_{a.shape[0]}x{a.shape[1]}": (
+          lambda a, c: linalg.qr_multiply(a, c, pivoting=True)[:2], a, draw(2, len(a)))
+         for a in (square, tall, wide)},
       "householder_product": (lax.linalg.householder_product, tall, draw(2)),
       **{f"ormqr_{left}_{transpose}": (partial(lax.linalg.ormqr, left=left, transpose=transpose),
                                        tall, draw(3), draw(5, 5))
@@ -140,6 +143,43 @@ def test_batches_of_gradients_inside_a_loop(name):
   want = jax.tree.map(lambda *ys: np.stack(ys), *(gradient(*xs) for xs in zip(*stacks)))
   looped = lambda *xs: lax.scan(lambda *_: (None, gradient(*xs)), None, length=1)[1]
   assert_near(jax.jit(jax.vmap(looped))(*stacks), want, 1e-9)
+
+
+def test_transpose_of_lstsq_in_its_right_hand_side():
+  a, b, weights = separated(2, 4), normal(2), normal(4)
+  got = jax.linear_transpose(lambda b: jnp.linalg.lstsq(a, b)[0], b)(weights)
+  assert_near(got, weights @ np.linalg.pinv(a), 1e-12)
+
+
+@pytest.mark.parametrize("left, transpose", [(True, False), (False, True)])
+def test_transpose_of_ormqr(left, transpose):
+  packed, taus, c, weights = (normal(*shape, seed=seed, complex=True)
+                              for seed, shape in enumerate([(4, 3), (3,), (4, 4), (4, 4)]))
+  f = partial(lax.linalg.ormqr, packed, taus, left=left, transpose=transpose)
+  q = np.asarray(f(np.eye(4, dtype=complex)))
+  assert_near(jax.linear_transpose(f, c)(weights), q.T @ weights if left else weights @ q.T, 1e-12)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("f, a", [
+    (lambda a: linalg.hessenberg(a)[1, 0], np.triu(separated(3), -1)),
+    (lambda a: lax.linalg.tridiagonal(a)[2][0], np.triu(separated(3), -1)),
+    (lambda a: jnp.linalg.qr(a, mode="raw")[0][0, 0], np.triu(separated(3))),
+    (lambda a: linalg.polar(a, method="svd")[1].sum(), np.float32([[1, 2, 3], [0, 0, 0]])),
+    (lambda a: linalg.polar(a, method="svd")[0].sum(), np.float32([[1, 2], [2, 4], [3, 6]])),
+], ids=["hessenberg", "tridiagonal", "raw_qr", "polar_wide", "polar_tall"])
+def test_no_slope_where_the_result_jumps(f, a):
+  assert np.isnan(jax.jvp(f, (a,), (np.ones_like(a),))[1])
+  assert np.isnan(jax.grad(f)(a)).any()
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("options", [{}, dict(select="i", select_range=(0, 2))])
+def test_eigh_tridiagonal_of_a_small_matrix(options):
+  d, e = np.float32([1e-15, 2e-15, 3e-15]), np.float32([1e-15, 1e-15])
+  values, slopes = jax.jvp(partial(linalg.eigh_tridiagonal, eigvals_only=True, **options),
+                           (d, e), (d, e))
+  assert_near(slopes, values, 1e-5)
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])

@@ -52,11 +52,36 @@ def test_values_are_scipys(name, dtype):
       assert_near(got, want, 200 * np.finfo(dtype).eps)
 
 
+def test_sylvester_by_eigenvectors_of_a_defective_matrix():
+  stack, c = np.float32([[[1, 1], [0, 1]], [[1, 1], [0, 2]]]), np.float32([[1, 2], [3, 4]])
+  assert_near(linalg.solve_sylvester(stack, stack.mT, c, method="eigen"),
+              np.array([scipy.linalg.solve_sylvester(a, a.T, c) for a in stack]), 1e-5)
+
+
 def test_singular_matrices():
   a = np.diag([4., 0])
   assert_near(linalg.fractional_matrix_power(a, 1.5), np.diag([8., 0]), 1e-6)
   assert not np.isfinite(linalg.logm(a)).all()
   assert not np.isfinite(jax.grad(lambda a: linalg.sqrtm(a).real.trace())(a)).all()
+
+
+def test_an_eigenvalue_that_only_rounding_keeps_from_zero():
+  rng = np.random.default_rng(0)
+  left, right = np.float32(rng.integers(1, 9, (2, 100, 3, 1)))
+  singular = np.concatenate([left * left.mT, left * right.mT])
+  graded = np.float32([[[1, 0, 0], [0, 2, 0], [0, 0, 1e-20]]])
+  stack = np.concatenate([singular, graded])
+  slopes = jax.grad(lambda a: linalg.sqrtm(a).real.trace(axis1=1, axis2=2).sum())(stack)
+  logs = linalg.logm(stack)
+  assert not np.isfinite(slopes[:-1]).any() and not np.isfinite(logs[:-1]).any()
+  assert_near(slopes[-1], np.diag([.5, .5 ** 1.5, 5e9]), 1e-6)
+  assert_near(logs[-1], np.diag(np.log([1, 2, 1e-20])), 1e-6)
+
+
+@pytest.mark.sweep
+def test_logm_of_a_tiny_rotation():
+  a = np.float32([[1, -9e-7], [9e-7, 1]])
+  assert_near(linalg.logm(a)[1, 0], 9e-7, 1e-5)  # An ulp of the 1 would move only the diagonal.
 
 
 @pytest.mark.parametrize("call, message", [
@@ -107,6 +132,15 @@ def test_funm_tells_close_eigenvalues_from_far_ones(f, values, table):
                          ids=["defective", "not analytic"])
 def test_funm_gives_nan_where_its_formula_does_not_hold(f, a):
   assert np.isnan(slope_of_funm(f, np.array(a), np.ones((2, 2)))).all()
+
+
+@pytest.mark.sweep
+def test_second_derivative_of_funm_beside_a_close_pair_of_eigenvalues():
+  a = np.float32([[.975, -.812, 1.7], [-.364, .466, -.624], [.269, .701, .988]])
+  e = np.float32(normal(3, 3))
+  slope = lambda a: slope_of_funm(jnp.exp, a, e)
+  blocks = np.kron(np.eye(3), a) + np.kron(np.eye(3, k=1), e)
+  assert_near(jax.jvp(slope, (a,), (e,))[1], 2 * scipy.linalg.expm(blocks)[:3, 6:], 1e-4)
 
 
 @pytest.mark.sweep

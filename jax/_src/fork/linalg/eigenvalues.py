@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from jax._src import lax
 from jax._src import numpy as jnp
 from jax._src.custom_derivatives import custom_jvp
 from jax._src.fork.base.hooks import Function, inside_its_jit
@@ -34,10 +35,14 @@ def _times(d: Array, e: Array, vectors: Array) -> Array:
           + jnp.pad(below, ((1, 0), (0, 0))))
 
 
+def _dense_eigh(d: Array, e: Array) -> tuple[Array, Array]:
+  return lax_linalg.eigh(_times(d, e, jnp.eye(len(d), dtype=d.dtype)))
+
+
 @precise
 def _vector_tangents(d: Array, e: Array, values: Array, pushed: Array, first: int) -> Array:
   """They need the whole spectrum. `first` is the index in it of the first of `values`."""
-  basis, spectrum = lax_linalg.eigh(_times(d, e, jnp.eye(len(d), dtype=d.dtype)))
+  basis, spectrum = _dense_eigh(d, e)
   is_own = jnp.eye(len(d), len(values), -first, dtype=bool)
   gaps = jnp.where(is_own, 1, spectrum[None, first:first + len(values)] - spectrum[:, None])
   return basis @ (jnp.where(is_own, 0, 1 / gaps).astype(d.dtype) * (adjoint(basis) @ pushed))
@@ -53,10 +58,21 @@ def _eigh_tridiagonal(stock: Function) -> Function:
 
     smooth = custom_jvp(plain, nondiff_argnums=(0,))
 
+    def vectors_of(d: Array, e: Array, tol: Any, key: Any) -> Array:
+      if select == "a":  # Unlike inverse iteration, this also runs on a TPU.
+        return _dense_eigh(d, e)[0]
+      # Inverse iteration overflows for a small matrix.
+      size = lax.stop_gradient(jnp.maximum(abs(d).max(), abs(e).max()))
+      size = jnp.where(size > 0, size, 1).astype(d.dtype)
+      return smooth(False, d / size, e / size, None, key)[1]
+
     @smooth.defjvp
     def _(only_values: bool, primals: Any, tangents: Any) -> Any:
-      values, vectors = smooth(False, *primals)
-      pushed = _times(*tangents[:2], vectors)
+      if only_values:
+        values, vectors = smooth(True, *primals), vectors_of(*primals)
+      else:
+        values, vectors = smooth(False, *primals)
+      pushed = _times(tangents[0], tangents[1], vectors)
       slopes = (vectors.conj() * pushed).real.sum(0)
       if only_values:
         return values, slopes

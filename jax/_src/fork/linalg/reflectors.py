@@ -10,14 +10,23 @@ factors jump there, and their tangents are not finite.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-from jax._src import api, lax
+from jax._src import ad_util, api, lax
 from jax._src import numpy as jnp
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.linalg.matrices import adjoint, from_triangle, is_complex, per_matrix, precise
+from jax._src.fork.linalg.matrices import (
+  adjoint,
+  from_triangle,
+  is_complex,
+  nan_if,
+  per_matrix,
+  precise,
+)
 from jax._src.interpreters import ad
 from jax._src.lax import linalg as lax_linalg
+from jax._src.numpy.indexing import take_along_axis
 from jax._src.numpy.lax_numpy import diagonal, tri
 from jax._src.typing import Array
 
@@ -52,6 +61,15 @@ householder_product_jvp = _by_formula(lax_linalg.householder_product_p, _product
 ormqr_jvp = _by_formula(lax_linalg.ormqr_p, _multiply)
 
 
+def ormqr_transpose(cotangent: Any, packed: Any, taus: Any, c: Any, *, left: bool,
+                    transpose: bool) -> Any:
+  if ad.is_undefined_primal(packed) or ad.is_undefined_primal(taus):
+    raise NotImplementedError("ormqr is linear only in `c`. For its other operands use jax.vjp.")
+  conjugate = ad.instantiate_zeros(cotangent).conj()
+  return None, None, lax_linalg.ormqr(packed, taus, conjugate, left=left,
+                                      transpose=not transpose).conj()
+
+
 def _reflector_tangents(packed: Array, taus: Array, q_change: Array) -> tuple[Array, Array]:
   """Of V and tau, from that of Q's first columns."""
   (v, t), k = _compact_form(packed, taus), len(taus)
@@ -70,9 +88,14 @@ def _skew_from_lower(x: Array) -> Array:
   return jnp.tril(x, -1) - adjoint(jnp.tril(x, -1)) + jnp.diag(diagonal(x - x.conj()) / 2)
 
 
+def _nan_at_a_jump(change: Array, taus: Array, rows: int) -> Array:
+  """A tau of 0 marks a skipped reflector, but a real one of a single row is always skipped."""
+  return nan_if((taus[:rows if is_complex(taus) else rows - 1] == 0).any(), change)
+
+
 @precise
 def _qr_tangents(packed: Array, taus: Array, change: Array) -> tuple[Array, Array]:
-  k = len(taus)
+  k, change = len(taus), _nan_at_a_jump(change, taus, len(packed))
   q, r = _product(packed, taus, k), jnp.triu(packed[:k])
   moved = lax_linalg.triangular_solve(r[:, :k], change[:, :k])
   rate = _skew_from_lower(adjoint(q) @ moved)
@@ -105,7 +128,7 @@ def _hessenberg_tangents(packed: Array, taus: Array, change: Array) -> tuple[Arr
     return change, jnp.zeros_like(taus)
   reflectors, h = packed[1:, :-1], jnp.triu(packed, -1)
   q = jnp.pad(_product(reflectors, taus), ((1, 0), (1, 0))).at[0, 0].set(1)
-  projected = adjoint(q) @ change @ q
+  projected = adjoint(q) @ _nan_at_a_jump(change, taus, len(reflectors)) @ q
   rate = _hessenberg_rate(h, projected)
   v_change, tau_change = _reflector_tangents(reflectors, taus, (q @ rate)[1:, 1:])
   return jnp.triu(projected + h @ rate - rate @ h, -1).at[1:, :-1].add(v_change), tau_change
@@ -130,6 +153,15 @@ def geqrf_jvp(primals: Any, tangents: Any) -> Any:
   return (packed, taus), per_matrix(_qr_tangents, packed)(packed, taus, *tangents)
 
 
+def geqp3_jvp(primals: Any, tangents: Any, **params: Any) -> Any:
+  packed, pivots, taus = results = lax_linalg.geqp3_p.bind(*primals, **params)
+  changes = tangents[0], jnp.zeros_like(taus)
+  if packed.size:
+    pivoted = take_along_axis(tangents[0], pivots[..., None, :] - 1, -1)
+    changes = per_matrix(_qr_tangents, packed)(packed, taus, pivoted)
+  return results, (changes[0], ad_util.p2tz(pivots), changes[1])
+
+
 def hessenberg_jvp(primals: Any, tangents: Any) -> Any:
   packed, taus = lax_linalg.hessenberg_p.bind(*primals)
   return (packed, taus), per_matrix(_hessenberg_tangents, packed)(packed, taus, *tangents)
@@ -137,5 +169,5 @@ def hessenberg_jvp(primals: Any, tangents: Any) -> Any:
 
 def tridiagonal_jvp(primals: Any, tangents: Any, *, lower: bool) -> Any:
   packed, *_, taus = results = lax_linalg.tridiagonal_p.bind(*primals, lower=lower)
-  f = per_matrix(lambda *operands: _tridiagonal_tangents(*operands, lower), packed)
+  f = per_matrix(functools.partial(_tridiagonal_tangents, lower=lower), packed)
   return results, f(packed, taus, *tangents)
