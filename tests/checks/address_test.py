@@ -96,3 +96,11 @@ def test_index_as_it_was_given(f):
 def test_index_that_was_not_counted_from_the_end():
   f = lambda i: lax.dynamic_slice(jnp.ones(4), [i], [1], allow_negative_indices=False)
   assert report(f, np.int32(-100)).endswith("index -100 is out of bounds for axis 0 with size 4. ")
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_index_beside_one_that_was_counted_from_the_end(batched):
+  def f(ij):
+    return lax.dynamic_slice(jnp.ones((3, 4)), ij, (1, 1), allow_negative_indices=(True, False))
+  message = get(vmap(f), np.int32([[1, -2]])) if batched else get(f, np.int32([1, -2]))
+  assert "index -2 is out" in message and "given as" not in message

@@ -27,6 +27,7 @@ from jax._src.fork.checks import (
   steps,
   strict,
   with_rules,
+  wrapped_indices,
 )
 from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
@@ -135,7 +136,7 @@ def _check(primitive: core.Primitive, ctx: Context, error: checkify.Error, shape
   if ctx.screening:
     return errors.assert_func(ctx, error, failed, UnplacedOOBError(
         checkify.get_traceback(), primitive.name, shape))
-  is_wrapped = any(nan_flow.Facts.WRAPPED in ctx.flow.facts(x) for x in indices)
+  is_wrapped = bool(indices) and wrapped_indices.are_wrapped(ctx.flow, indices)
   report = WrappedOOBError if is_wrapped else checkify.OOBError
   return errors.assert_func(ctx, error, failed, report(
       checkify.get_traceback(), primitive.name, shape, _first_outside(shape, found)))

@@ -17,8 +17,8 @@ from jax._src.numpy import indexing
 
 # What JAX does to indices on their way to a gather or a scatter.
 _ARRANGING = frozenset({
-    lax.broadcast_in_dim_p, lax.concatenate_p, lax.convert_element_type_p, lax.reshape_p,
-    lax.squeeze_p, lax.stack_p, lax.transpose_p, core.pvary_p})
+    lax.broadcast_in_dim_p, lax.concatenate_p, lax.convert_element_type_p, lax.iota_p,
+    lax.reshape_p, lax.squeeze_p, lax.stack_p, lax.transpose_p, core.pvary_p})
 
 
 def wraps(primitive: core.Primitive, traceback: Any) -> bool:
@@ -28,11 +28,14 @@ def wraps(primitive: core.Primitive, traceback: Any) -> bool:
       for code in traceback.raw_frames()[0])
 
 
+def are_wrapped(flow: Flow, indices: Sequence[Any]) -> bool:
+  """Whether each of them that is negative has had the size added."""
+  return all(flow.facts(x) & (Facts.WRAPPED | Facts.NONNEGATIVE) for x in indices)
+
+
 def pass_on(flow: Flow, eqn: core.JaxprEqn, operands: Sequence[Any], outs: Sequence[Any]) -> None:
-  if eqn.primitive in _ARRANGING:
-    is_wrapped = any(Facts.WRAPPED in flow.facts(x) for x in operands)
-  else:
-    is_wrapped = (eqn.primitive is lax.select_n_p and arrays.is_kind(outs[0], np.signedinteger)
-                  and wraps(eqn.primitive, eqn.source_info.traceback))
-  if is_wrapped:
+  if len(outs) != 1 or not arrays.is_kind(outs[0], np.signedinteger):
+    return
+  if (are_wrapped(flow, operands) if eqn.primitive in _ARRANGING
+      else wraps(eqn.primitive, eqn.source_info.traceback)):
     flow.learn(outs[0], flow.facts(outs[0]) | Facts.WRAPPED)
