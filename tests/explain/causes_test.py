@@ -210,9 +210,20 @@ def test_zero_that_is_passed_in():
     (lambda x: jnp.arccos(x) ** 2, 1.0),  # origin infinity
     (lambda x: jnp.where(x > 1, r := jnp.sqrt(x), 0) + r ** 2, 0.0),  # origin infinity
     (lambda x: jax.nn.logsumexp(jnp.log(jnp.array([x, 1]))), 0.0),  # origin infinity
+    (lambda x: jnp.tanh(jnp.log(x) / 2), 0.0),  # origin infinity
 ])
 def test_limit_that_strong_zeros_gets_wrong_is_not_masked(f, x):
   assert "no mask" in explain("domain", jax.grad(f), x).remedy
+
+
+@pytest.mark.parametrize("f, slope", [
+    (lambda x: jnp.cos(jnp.sqrt(x)), -0.5), (lambda x: x ** 0.5 * x ** 0.5, 1),
+    (lambda x: jnp.sinc(jnp.sqrt(x)), -np.pi ** 2 / 6)])
+def test_limit_in_forward_mode_is_not_masked(f, slope):
+  tangent = lambda x: jax.jvp(f, (x,), (1.0,))[1]
+  with jax.strong_zeros(True):
+    assert tangent(0.0) != pytest.approx(slope)
+  assert jax.debug.explain_nan(tangent, 0.0).cause == "domain"
 
 
 @pytest.mark.parametrize("weigh", [lambda w: w, lambda w: 1 - (1 - w)])
@@ -223,8 +234,9 @@ def test_weight_of_zero_is_a_mask(weigh):
   explain("masked", jax.grad(f), jnp.array([0.0, 1.0]), jnp.array([0.0, 1.0]))
 
 
-def test_mask_of_one_point_may_stand_for_a_limit():
-  f = lambda x: jnp.where(x == 0, 1.0, jnp.expm1(x) / x)  # origin infinity mask
+@pytest.mark.parametrize("test", [jnp.equal, jnp.less_equal])
+def test_mask_of_one_point_may_stand_for_a_limit(test):
+  f = lambda x: jnp.where(test(x, 0), 1.0, jnp.expm1(x) / x)  # origin infinity mask
   assert "series" in explain("masked", jax.grad(f), 0.0).remedy
 
 

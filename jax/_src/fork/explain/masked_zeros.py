@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from jax._src import ad_util, api, lax
 from jax._src.fork.explain import graph, notes, operations, origins, sources, with_numerics
-from jax._src.fork.explain.graph import Element, Kind
+from jax._src.fork.explain.graph import Element, Kind, Value
 from jax._src.fork.explain.walk import Step, Trail, Walker
 from jax._src.lax import linalg
 
@@ -32,7 +32,7 @@ class Masking(NamedTuple):
   is_selection: bool = False  # Otherwise the zero was computed, as 2 * x is at zero.
   is_basis: bool = False  # The zero is one of the identity matrix that a Jacobian starts from.
   is_exact: bool = True  # Whether the true product is zero. If not, it is a limit.
-  is_at_a_point: bool = False  # The selection tests two inexact numbers for equality.
+  is_at_a_point: bool = False  # The selection may replace a limit: see `_is_at_a_point`.
 
   @property
   def hides_whole_matrix(self) -> bool:
@@ -124,10 +124,11 @@ def _of_term(walker: Walker, product: Step, trail: Trail, steps: list[Step]) -> 
   if predicate := _indicator(trail):
     mask = mask or product
     return None if _lets_nan_pass(walker, mask, predicate) else Masking(product, mask, True)
-  if mask and mask.primitive not in operations.PRODUCTS and _is_constant(trail):
+  if (mask and mask.primitive not in operations.PRODUCTS and _is_constant(trail)
+      and not _is_steep(trail)):
     is_live = mask.primitive is lax.select_n_p and _lets_nan_pass(walker, mask, mask.operands[0])
     return None if is_live else Masking(product, mask, True,
-                                        is_at_a_point=_tests_equality(walker, mask))
+                                        is_at_a_point=_is_at_a_point(walker, mask))
   return Masking(product, mask, is_exact=_is_smooth(walker, trail))
 
 
@@ -138,18 +139,33 @@ def _is_smooth(walker: Walker, zero: Trail) -> bool:
   """
   if infinity := origins.infinity_behind(zero):  # exp(-inf) is a mask, unless it is exp(log(0)).
     return walker.follow(infinity, Kind.INFINITY).leaf is not None
-  if any(step.primitive in _STEEP for step in zero.steps):
+  if _is_steep(zero):
     return False
   if zero.leaf or _is_constant(zero):
     return True
   behind = list(itertools.islice(walker.ancestors(zero.steps[-1]), _MOST_ANCESTORS))
-  return len(behind) < _MOST_ANCESTORS and not any(
-      value.is_unrecorded or (value.node and value.node.primitive in _STEEP) for value in behind)
+  return len(behind) < _MOST_ANCESTORS and not any(map(_may_be_steep, behind))
 
 
-def _tests_equality(walker: Walker, mask: Step) -> bool:
+def _is_steep(zero: Trail) -> bool:
+  return any(step.primitive in _STEEP for step in zero.steps)
+
+
+def _may_be_steep(value: Value) -> bool:
+  """So is a pole, even if it has become finite again, as in tanh(log(0))."""
+  if not value.node:
+    return value.is_unrecorded
+  is_infinite = lambda x: Kind.INFINITY.holds(x.host).any()
+  return value.node.primitive in _STEEP or (
+      is_infinite(value) and not any(map(is_infinite, value.node.inputs)))
+
+
+def _is_at_a_point(walker: Walker, mask: Step) -> bool:
+  """Whether it tests two inexact numbers for equality, or finds them equal, as `x > 0` may."""
   test = walker.comparison(mask.operands[0]) if mask.primitive is lax.select_n_p else None
-  return bool(test and test.primitive in (lax.eq_p, lax.ne_p)
+  return bool(test and len(test.operands) == 2
+              and (test.primitive in (lax.eq_p, lax.ne_p)
+                   or test.operands[0].item == test.operands[1].item)
               and all(graph.is_inexact(x.value.host) and not x.has(Kind.NAN) for x in test.operands)
               and not sources.same_call(test.node.source, mask.node.source))
 
