@@ -40,6 +40,13 @@ def with_a_float(x):
     raise Diverged
 
 
+def with_an_element_in_numpy(x):
+  roots = jnp.sqrt(x)  # origin
+  values = np.asarray(roots)
+  if np.isnan(values[-1]):
+    raise Diverged
+
+
 def with_assert(x):
   assert root(x) < 10
 
@@ -79,7 +86,8 @@ def with_an_error_that_is_read(x):
 
 @pytest.mark.parametrize("f", [
     with_jax, with_numpy, with_a_float, with_assert, with_a_helper, with_numpy_testing,
-    after_a_loop, with_an_eager_check, with_a_thrown_check, with_an_error_that_is_read])
+    after_a_loop, with_an_eager_check, with_a_thrown_check, with_an_error_that_is_read,
+    with_an_element_in_numpy])
 def test_nan_that_made_it_raise(f):
   report = raised(f, jnp.array([1.0, -1.0]))
   assert (report.cause, report.origin.index) == ("domain", (1,))
@@ -113,6 +121,22 @@ def another_element(y):
     raise Diverged
 
 
+def float_of_another_element(y):
+  if float(y[0]) < 2:
+    raise Diverged
+
+
+def another_element_in_numpy(y, i=0):
+  values = np.asarray(y)
+  if values[i].item() < 2 and np.isfinite(values[:-1]).all():
+    raise Diverged
+
+
+def nan_is_ignored(y):
+  if float(np.nanmax(y)) < 2:
+    raise Diverged
+
+
 def later_test(y):
   if jnp.isnan(y).any():
     y = jnp.nan_to_num(y)
@@ -134,6 +158,7 @@ def later_check(y):
 
 
 @pytest.mark.parametrize("f", [missing_key, wrong_shape, error_of_jax, another_element,
+                               float_of_another_element, another_element_in_numpy, nan_is_ignored,
                                later_test, below_an_infinite_bound, later_check])
 def test_nan_that_did_not(f):
   assert raised(lambda x: f(jnp.sqrt(x)), jnp.array([1.0, -1.0])) is None

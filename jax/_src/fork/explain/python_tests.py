@@ -11,6 +11,7 @@ still alive. An exception that no `raise` or `assert` stands for has no test beh
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
 import functools
 import linecache
@@ -21,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax._src import checkify, core
-from jax._src.fork.explain import sources
+from jax._src.fork.explain import arguments, sources
 
 _SEES_BOTH = frozenset({"all", "allclose", "any", "float", "isclose", "isfinite", "item", "tolist"})
 _SEES_INFINITY = frozenset({"isinf", "isneginf", "isposinf"})
@@ -121,12 +122,14 @@ def _guards(path: Sequence[Any]) -> list[ast.expr]:
 
 
 def _variables(node: ast.AST) -> Iterator[ast.expr]:
-  """Such as `state.loss` and `metrics["loss"]`, unless only their type is asked for."""
+  """Such as `state.loss` and `metrics["loss"]`, unless no NaN in them could matter."""
   match node:
     case ast.Attribute(attr=name) if name in _TYPE_ATTRIBUTES:
       return
     case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in _TYPE_FUNCTIONS:
       return
+    case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name.startswith("nan"):
+      return  # As nanmax or nan_to_num.
     case ast.Compare(ops=[ast.Is() | ast.IsNot() | ast.In() | ast.NotIn()]):
       return
     case ast.Name() | ast.Attribute() | ast.Subscript() if _root(node):
@@ -158,6 +161,32 @@ def _look_up(node: ast.expr, frame: types.FrameType) -> Any:
   return members.get(key) if isinstance(members, dict) and isinstance(key, (str, int)) else None
 
 
+def _is_finite_element(node: ast.expr, frame: types.FrameType) -> bool:
+  """As `losses[0]` may be, whatever the other elements are."""
+  if not isinstance(node, (ast.Attribute, ast.Subscript)):
+    return False
+  if isinstance(node, ast.Subscript) and _has_numbers(owner := _look_up(node.value, frame)):
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+      return bool(np.isfinite(np.asarray(owner)[_index(node.slice, frame)]).all())
+  return _is_finite_element(node.value, frame)
+
+
+def _has_numbers(x: Any) -> bool:
+  return arguments.is_number(x) and not isinstance(x, core.Ref)
+
+
+def _index(node: ast.expr | None, frame: types.FrameType) -> Any:
+  """Raises a ValueError unless it is made of literals and integer variables."""
+  match node:
+    case None:
+      return None
+    case ast.Tuple(parts):
+      return tuple(_index(part, frame) for part in parts)
+    case ast.Slice(lower, upper, step):
+      return slice(*(_index(part, frame) for part in (lower, upper, step)))
+  return x if isinstance(x := _look_up(node, frame), (int, np.integer)) else ast.literal_eval(node)
+
+
 def _speaks_for_itself(x: Any) -> bool:
   """A boolean may have been computed out of the recorder's sight."""
   return isinstance(x, checkify.Error) or (isinstance(x, core.Array) and x.dtype != np.bool_)
@@ -178,7 +207,8 @@ def _test(guard: ast.expr, frames: Sequence[_Frame]) -> Test:
     while pending:
       expression = pending.pop()
       words |= {getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(expression)}
-      values = {node: _look_up(node, frame) for node in _variables(expression)}
+      values = {node: _look_up(node, frame) for node in _variables(expression)
+                if not _is_finite_element(node, frame)}
       parts.append(Part(frame.f_code, _lines(expression), list(values.values())))
       names = {_root(node) for node, x in values.items() if not _speaks_for_itself(x)}
       pending += [x.value for x in assignments if (names - followed) & _targets(x)]
