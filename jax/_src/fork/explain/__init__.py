@@ -7,6 +7,7 @@ blamed. Calls and loops are opened when the walk enters them.
 
   api, investigation        the entry points, and the choice of a number
   arguments                 names the arguments, and finds the state that the call has changed
+  staging                   makes a JAX array of a Python or NumPy argument that is not finite
   failures, python_tests    from an exception to the values that were tested
   decisions                 from such a value to the NaN or the infinity that decided it
   notes                     what tracing adds to each equation while a function is recorded

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import inspect
 import types
@@ -19,12 +18,15 @@ from typing import Any
 
 import numpy as np
 from jax._src import array, core, tree_util
-from jax._src.fork.explain import graph
+from jax._src.fork.explain import graph, staging
 from jax._src.fork.explain.graph import Kind, Value
 from jax._src.fork.explain.recording import Recorder
 
 _STATELESS = (type, types.ModuleType, types.FunctionType, types.MethodType, str, bytes, int,
               core.Tracer, array.ArrayImpl)
+# Beyond these it is a data set, which could take far longer to read than the call takes.
+_MOST_MEMBERS = 10_000
+_MOST_NUMPY_ELEMENTS = 2 ** 24
 
 
 def is_array(x: Any) -> bool:
@@ -54,7 +56,8 @@ def _members(x: Any) -> list[tuple[str, Any]]:
       attributes[slot.__name__] = slot.__get__(x)
   with contextlib.suppress(AttributeError):
     attributes |= object.__getattribute__(x, "__dict__")
-  return [(f".{name}", member) for name, member in attributes.items()]
+  return [(f".{name}", member) for name, member in attributes.items()
+          if not (issubclass(type(member), (list, tuple, dict)) and len(member) > _MOST_MEMBERS)]
 
 
 def arrays_in(roots: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -62,11 +65,17 @@ def arrays_in(roots: dict[str, Any]) -> Iterator[tuple[str, Any]]:
   pending, seen = collections.deque(roots.items()), {}
   while pending:
     path, x = pending.popleft()
-    if is_array(x):
+    if id(x) in seen:
+      continue
+    try:
+      members = None if is_array(x) else _members(x)
+    except Exception:  # Even isinstance can raise, as for a dead weakref.proxy.
+      continue
+    if members is None:
       yield path, x
-    elif id(x) not in seen:
+    else:
       seen[id(x)] = x  # Flattening may make objects, whose ids must not be reused.
-      pending.extendleft((path + key, member) for key, member in reversed(_members(x)))
+      pending.extendleft((path + key, member) for key, member in reversed(members))
 
 
 def returned(out: Any) -> list[tuple[str, Any]]:
@@ -90,52 +99,19 @@ def _named(fun: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, A
   return named | {name: x for name, x in bound.items() if name not in named}
 
 
-def _is_finite(x: Any) -> bool:
-  with np.errstate(over="ignore"):  # A float64 may be infinite as a float32.
-    return bool(np.isfinite(Value(x).host).all())
-
-
-def _staged(x: Any, undo: contextlib.ExitStack) -> Any:
-  """`x`, with JAX arrays for the other numbers that could be blamed, so that their use is recorded.
-
-  What the function might change must remain the caller's own object.
-  """
-  if is_number(x):
-    is_host = not isinstance(x, (core.Array, core.Ref))
-    return core.stage_p.bind(x) if is_host and not _is_finite(x) else x
-  if type(x) in (dict, list):
-    for key, old in list(x.items() if isinstance(x, dict) else enumerate(x)):
-      if (new := _staged(old, undo)) is not old:
-        x[key] = new
-        undo.callback(_put_back, x, key, old, new)
-    return x
-  is_frozen = dataclasses.is_dataclass(x) and vars(type(x)).get(
-      "__dataclass_params__", types.SimpleNamespace(frozen=False)).frozen
-  if not (isinstance(x, tuple) or is_frozen) or tree_util.all_leaves([x]):
-    return x
-  old, tree = tree_util.tree_flatten(x, is_leaf=lambda member: member is not x)
-  new = [_staged(member, undo) for member in old]
-  return x if all(a is b for a, b in zip(old, new)) else tree_util.tree_unflatten(tree, new)
-
-
-def _put_back(container: Any, key: Any, old: Any, new: Any) -> None:
-  with contextlib.suppress(LookupError):
-    if container[key] is new:
-      container[key] = old
-
-
 class Arguments:
-  """Those of one call. `undo` takes back what was put into the caller's lists and dicts."""
+  """Those of one call. `undo` takes back what `staging` has put into them."""
 
   def __init__(self, fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any],
                recorder: Recorder, undo: contextlib.ExitStack):
-    self.args, self.kwargs = _staged(list(args), undo), _staged(dict(kwargs), undo)
+    self.args, self.kwargs = undo.enter_context(staging.staged((list(args), dict(kwargs))))
     self._recorder, self._roots = recorder, _named(fun, self.args, self.kwargs)
     self._before: dict[str, Value] = {}
     self._was_finite: set[int] = set()  # The ids of NumPy arrays, which can change in place.
     for path, x in arrays_in(self._roots):
       self._before[path] = recorder.name(x, path)
-      if isinstance(x, np.ndarray) and is_number(x) and np.isfinite(x).all():
+      if (isinstance(x, np.ndarray) and is_number(x) and x.size <= _MOST_NUMPY_ELEMENTS
+          and np.isfinite(x).all()):
         self._was_finite.add(id(x))
 
   def changed(self) -> list[tuple[str, Value]]:
@@ -158,5 +134,5 @@ class Arguments:
 
 def _is_same(new: Value, old: Value | None) -> bool:
   """A jit hands back state that it has only read, as a new array."""
-  return bool(old and graph.is_inexact(old.host) and new.host.shape == old.host.shape
+  return bool(old and is_number(old.known) and new.host.shape == old.host.shape
               and new.host.tobytes() == old.host.tobytes())

@@ -67,6 +67,10 @@ class Diagnosis:
       self._add(f"It cannot be followed further, because {stop.node.primitive} raised when it was "
                 f"run again: {stop.__cause__!r:.200}",
                 events.of_node(stop.node), "origin")
+    except graph.Deleted as stop:
+      self.cause, self._remedy = "opaque", remedies.DELETED
+      self._add(f"It cannot be followed further, because {stop.argument or 'an array'} was deleted "
+                "during the call.")
     except walk.OnlyWhenCompiled as stop:
       self.cause, self._remedy = "compiled", remedies.COMPILED
       subject = "What led to it" if self._findings else "It"

@@ -32,7 +32,7 @@ class Culprit(NamedTuple):
 def culprit(error: BaseException, recorder: Recorder, walker: Walker) -> Culprit | None:
   with _quiet_callbacks():
     for suspect, reader in _suspects(error, recorder, walker):
-      with contextlib.suppress(OnlyWhenCompiled, replayable.Unrepeatable):
+      with contextlib.suppress(OnlyWhenCompiled, replayable.Unrepeatable, graph.Deleted):
         if found := decisions.find(walker, suspect):
           test = found.test and events.of_step(found.test)
           finding = (f"The test was {test.formula}.", test) if test else reader

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax._src import api, callback, core, dtypes, mesh, source_info_util, util
+from jax._src import api, array, callback, core, dtypes, mesh, source_info_util, util
 from jax._src.fork.base import jaxprs, structure
 from jax._src.fork.explain import notes, operations
 from jax._src.random import core as random
@@ -59,6 +59,8 @@ class Value:
     if self.known is None and self.node:
       _compute(self.node)
     x = self.known
+    if isinstance(x, array.ArrayImpl) and x.is_deleted():
+      raise Deleted(self.argument)
     if not isinstance(x, core.Array) or (not x.committed and core.typeof(x).sharding.mesh.empty):
       return x
     if dtypes.issubdtype(x.dtype, dtypes.prng_key):
@@ -93,6 +95,13 @@ class Element(NamedTuple):
 
 def element_at(value: Value, flat_index: Any) -> Element:
   return Element(value, tuple(map(int, np.unravel_index(flat_index, value.host.shape))))
+
+
+class Deleted(Exception):
+  """The function has deleted a value, or donated it to a call that was not recorded."""
+
+  def __init__(self, argument: str | None):
+    self.argument = argument
 
 
 class Raised(Exception):
@@ -178,8 +187,8 @@ def _compute(node: Node) -> None:
       continue
     pending.pop()
     if top.outputs[0].known is None:
-      for value, array in zip(top.outputs, _results(top)):
-        value.known = array
+      for value, result in zip(top.outputs, _results(top)):
+        value.known = result
 
 
 def _results(node: Node) -> list[Any]:

@@ -16,8 +16,8 @@ CONSTANT = "Use a finite placeholder, or mask these elements with jnp.where befo
 MASKED = ("The mask hides the value, but not its slope. Differentiate under "
           "jax.strong_zeros(True), or make the operand safe as well, as in "
           "jnp.where(ok, f(jnp.where(ok, x, 1.0)), 0.0).")
-SINGLE_POINT = (" The mask tests for equality, so both give the slope of the replacement. If that "
-                "stands for a limit, as 1 does for expm1(x) / x, use a few terms of the series.")
+SINGLE_POINT = (" At the mask's edge, both give the slope of the replacement. If that stands for a "
+                "limit, as 1 does for expm1(x) / x, use a few terms of the series.")
 ZERO_COTANGENT = ("The result does not depend on this element, but its slope is not finite. "
                   "Differentiate under jax.strong_zeros(True), or keep the operand off this point.")
 VANISHING = ("The zero is no mask, so the true derivative may be anything: that of sqrt(x) ** 2 at "
@@ -62,6 +62,7 @@ COMPILED = ("XLA may fuse and reorder arithmetic, which changes rounding and whe
             "jax.lax.optimization_barrier, or use a wider dtype.")
 OPAQUE = "Check its operands and its results directly, for example with jax.debug.print."
 UNRECORDED = "Call the jitted function itself, rather than what .lower().compile() returns."
+DELETED = "Leave out the delete(), or the donation to a function that was compiled ahead of time."
 OUTSIDE = "Return JAX arrays from the function, and convert them afterwards."
 
 _POSITIVE = ("Keep the operand of {} from going negative: parametrise it with exp or softplus, or, "
