@@ -33,7 +33,7 @@ ADDITIONS = {
     "jax.config": "jax_strong_zeros jax_while_loop_grad_bytes",
     "jax.custom_derivatives.custom_vjp": "defjvp",
     "jax.custom_vjp": "defjvp",
-    "jax.debug": "explain_nan",
+    "jax.debug": "explain_inf explain_nan",
     "jax.experimental.checkify": "cast_checks inf_checks overflow_checks strict_checks",
     "jax.experimental.rnn.custom_vjp": "defjvp",
     "jax.scipy.linalg": "fractional_matrix_power logm",
@@ -45,6 +45,7 @@ DIFFERENCES = {
     **{f"jax.lax.{name}": {"__module__"} for name in (
         "gather", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min",
         "scatter_mul", "scatter_sub")},
+    "jax.experimental.checkify.checkify": {"signature"},  # It gains `locate`.
     # The variable of a loop over another module's globals, of which our import is the last.
     "jax.experimental.roofline.rooflines.prim": {"kind"},
     "jax.core.eval_jaxpr": {"__module__"},

@@ -41,8 +41,9 @@ class Caller(Note):
 
 @dataclasses.dataclass(eq=False)
 class Made(Note):
-  """What follows is computed by an object that was made at `traceback`."""
+  """What follows is computed by `function`, of an object that was made at `traceback`."""
   traceback: Any
+  function: str
 
 
 @dataclasses.dataclass(eq=False)
@@ -67,6 +68,19 @@ class Devices(Note):
 class Iteration(Note):
   loop: str
   step: int
+  history: Any = None  # For `growth`: the loop's carry at the steps up to this one.
+
+
+@dataclasses.dataclass(eq=False)
+class Repetition(Note):
+  """What follows is in a call that may have been one of many."""
+  history: Any
+
+
+@dataclasses.dataclass(eq=False)
+class Module(Note):
+  """What follows is computed by a module of this name, which opens no name scope itself."""
+  name: str
 
 
 def noting(note: Any) -> Any:
