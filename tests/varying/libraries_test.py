@@ -16,6 +16,7 @@ from varying.oracle import run_safely
 # `make test-libraries` runs the rest.
 QUICK = {
     ("diffrax fixed steps", "values", "explicit"),
+    ("diffrax implicit", "values", "automatic"),
     ("equinox checkpointed loop", "grad outside", "explicit"),
     ("equinox bounded loop", "grad inside", "automatic"),
     ("optimistix Levenberg-Marquardt", "values", "automatic"),

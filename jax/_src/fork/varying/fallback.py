@@ -108,6 +108,11 @@ def comparisons() -> set[bool]:
   return call.comparisons if (call := _current_call.get()) else set()
 
 
+def is_in_plain_body() -> bool:
+  """Whether a body is running, not a rule that it left behind, and has compared no structs."""
+  return (call := _current_call.get()) is not None and not call.comparisons
+
+
 def has_widened() -> bool:
   """Whether the body being traced has, so far, a type that differs from stock's."""
   return bool((call := _current_call.get()) and call.has_widened())

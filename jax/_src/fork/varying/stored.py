@@ -27,7 +27,8 @@ def _evaluate(jaxpr: core.Jaxpr, consts: Sequence[Any], *args: Any, **options: A
   if widens := differs and fallback.use_sound_type("eval_jaxpr"):
     lost = vma.union(vma.of_type(var.aval) for var in variables) - vma.of_tree(values)
     jaxpr = _at_types(jaxpr, tuple(map(core.typeof, values)))
-    _warn_of_stale_axes(jaxpr, lost)
+    if fallback.is_in_plain_body():  # The warning's remedies are no use to a library's user.
+      _warn_of_stale_axes(jaxpr, lost)
     consts, args = jaxpr.consts, tuple(values)
   with fallback.marking("eval_jaxpr" if widens else None), vma.tagged(vma.STORED):
     results = core.eval_jaxpr(jaxpr, consts, *args, **options)
