@@ -29,7 +29,7 @@ CLOSED_TO_STRONG_ZEROS = FOREIGN | {"custom_jvp3", "custom_vjp3"}
 REFUSE_A_CHECK = {"custom_fusion": "effects", "custom_vjp3": "effects",
                   "fused_call": "not functionalized"}
 REFUSE_VARYING_TYPES = {"custom_partitioning": "custom_partitioner",
-                        "pallas_call": "varying manual axes", "scan3": "varying manual axes"}
+                        "pallas_call": "varying manual axes"}
 # The others get their new types without the Python being run again.
 TRACED_TWICE = FOREIGN | {"custom_jvp3", "custom_linear_solve", "custom_vjp", "custom_vjp3",
                           "custom_vmap", "linear_call", "remat3", "remat_opt", "run_state",

@@ -25,6 +25,12 @@ def test_check_inside_scan_fires_under_grad():
       "not positive: -1.0 (`check` failed). At step 1 of the loop.")
 
 
+def test_check_inside_scan_is_not_dropped_under_grad():
+  """Passes with this one fix, and so also once upstream has it."""
+  message = report(jax.grad(scanned(checked_step)), 1.)
+  assert message.startswith("not positive: -1.0 (`check` failed)")
+
+
 def test_check_inside_checkpointed_scan_fires_under_grad():
   assert "not positive: -1.0" in report(jax.grad(jax.checkpoint(scanned(checked_step))), 1.)
 

@@ -2,6 +2,7 @@
 
 import pickle
 
+import cloudpickle
 import jax
 import jax.extend
 import jax.numpy as jnp
@@ -148,3 +149,8 @@ def test_transpose_that_stock_accepts_still_sums():
 
 def test_pickled_by_name():
   assert pickle.loads(pickle.dumps(jax.core.eval_jaxpr)) is jax.core.eval_jaxpr
+
+
+def test_jaxpr_as_fun_survives_a_pickle():
+  as_fun = pickle.loads(cloudpickle.dumps(jax.extend.core.jaxpr_as_fun))
+  agrees(lambda x, w: as_fun(jax.make_jaxpr(program)(w, w))(x, w), X, W)

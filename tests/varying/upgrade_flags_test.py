@@ -4,11 +4,12 @@ import contextlib
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
-from jax import lax
+from jax import P, lax
 from jax._src import config
 
-from helpers import data
+from helpers import assert_close, data, mesh
 from varying.oracle import Varying, agrees
 
 X, W = Varying([.5, 1.], [-2., 3.]), data(2)
@@ -83,3 +84,16 @@ def test_scan_from_zeros():
 
   with config.scan3(True):
     agrees(f, X, W, order=0)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_scan_keeps_its_carry_and_direction(reverse):
+  """The oracle runs without the flag, under which stock's own scan gets both wrong."""
+  def f(flag, x):
+    with config.scan3(flag):
+      return lax.scan(lambda carry, v: (2 * carry + v, carry), jnp.ones(1), x, reverse=reverse)
+
+  x = np.arange(4, dtype=np.float32)
+  spread = jax.shard_map(lambda x: f(True, x), mesh=mesh(i=2), in_specs=P("i"), out_specs=P("i"))
+  assert_close(jax.jit(spread)(x),
+               jax.tree.map(lambda *ys: np.concatenate(ys), f(False, x[:2]), f(False, x[2:])))

@@ -29,7 +29,7 @@ from jax._src import (
   util,
 )
 from jax._src import flattree as ft
-from jax._src.fork.autodiff import both_rules, linearity, replay
+from jax._src.fork.autodiff import both_rules, replay
 from jax._src.fork.base import jaxprs
 from jax._src.interpreters import ad, batching, mlir
 from jax._src.interpreters import partial_eval as pe
@@ -82,6 +82,8 @@ def _push_forward(primitive: core.Primitive, rule: str, num_residuals: int, args
   jaxpr = replay.silenced(jaxpr)  # No backward pass takes place, so there is none to report on.
   if lasting := replay.lasting_effects(jaxpr):
     raise _refusal(rule, f"has a side effect, {type(lasting[0]).__name__}")
+  from jax._src.fork.autodiff import linearity  # Kept out of `import jax`.
+
   if fault := linearity.first_fault(jaxpr, [False] * len(residuals) + [True] * len(types)):
     raise _refusal(rule, ", at ".join(filter(None, fault)))
 
@@ -137,6 +139,8 @@ def _unless_unbatched(primitive: core.Primitive, compute: Callable[..., Any], ax
 
 def _transpose_call(cotangents: Sequence[Any], *args: Any, **params: Any) -> Any:
   """The transpose of a linear custom_vjp function is its backward rule."""
+  from jax._src.fork.autodiff import linearity
+
   jaxpr = params["call_jaxpr"]
   if both_rules.transposing.value:  # Forward mode, of a backward rule that calls this function.
     return ad.backward_pass3(jaxpr, False, jaxpr.consts, args, cotangents)

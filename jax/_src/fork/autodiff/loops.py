@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from jax._src import ad_util, core
 from jax._src import numpy as jnp
-from jax._src.fork.autodiff import batch_history, batches, replay, walk_back, with_varying
+from jax._src.fork.autodiff import batch_history, replay
 from jax._src.fork.autodiff.budget import while_loop_grad_bytes as while_loop_grad_bytes
 from jax._src.fork.base import hooks, jaxprs, structure, vma
 from jax._src.interpreters import ad
@@ -55,6 +55,8 @@ def _with_counter(loop: structure.Loop, counter: core.AbstractValue) -> list[cor
 def _repeat_jvp(loop: structure.Loop, body: core.Jaxpr, count: Any, inputs: Sequence[Any],
                 tangents: Sequence[Any]) -> list[Any]:
   """The tangents after `count` steps of `body`, whose last carry is a counter."""
+  from jax._src.fork.autodiff import batches, walk_back, with_varying  # Kept out of `import jax`.
+
   assert loop.test
   if axes := vma.of(count):
     # Cast ahead of the loop, so that cotangents are summed after it, where all devices arrive.
@@ -76,6 +78,8 @@ def _repeat_jvp(loop: structure.Loop, body: core.Jaxpr, count: Any, inputs: Sequ
 
 
 def _transpose(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
+  from jax._src.fork.autodiff import walk_back
+
   if all(type(ct) is ad.Zero for ct in cotangents) and not replay.lasting_effects(
       *structure.of_while(params).jaxprs):
     return [None] * len(args)
@@ -86,6 +90,8 @@ def _transpose(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any
 
 
 def _refusal(loop: structure.Loop) -> str | None:
+  from jax._src.fork.autodiff import batches
+
   where = loop.body.debug_info.func_src_info
   if lasting := replay.lasting_effects(*loop.jaxprs):
     names = ", ".join(sorted({type(effect).__name__ for effect in lasting}))

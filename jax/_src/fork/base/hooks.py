@@ -50,10 +50,6 @@ def inside_its_jit(wrapper: Function, stock: Any, *args: Any) -> Any:
   return jitted
 
 
-def is_in_jax(frame: types.FrameType) -> bool:
-  return str(frame.f_globals.get("__name__")).startswith("jax.")
-
-
 def warn(message: str) -> None:
   """Warns at the line that called JAX, however many wrappers lie between."""
   warnings.warn(message, skip_file_prefixes=(JAX_FOLDER,))

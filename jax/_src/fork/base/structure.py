@@ -203,13 +203,13 @@ def jaxprs_in(params: Params) -> list[core.Jaxpr]:
 
 
 def _jaxprs_among(values: Iterable[Any]) -> list[core.Jaxpr]:
-  found = []
-  for x in values:
-    if isinstance(x, core.Jaxpr):
+  found, pending = [], list(values)
+  while pending:
+    if isinstance(x := pending.pop(), core.Jaxpr):
       found.append(x)
     elif isinstance(x, (tuple, list)):
-      found += _jaxprs_among(x)
-  return found
+      pending += x
+  return found[::-1]
 
 
 def is_transformed_inside(params: Params) -> bool:

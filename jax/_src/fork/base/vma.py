@@ -20,6 +20,10 @@ COTANGENT_SUM = "cotangent_sum"
 # The attribute of a primitive that another library has defined.
 OUTSIDE_JAX = "_is_outside_jax"
 
+# The parameters and source of each operation that the running body of a shard_map has bound.
+Bound = list[tuple[dict[str, Any], source_info_util.SourceInfo]]
+bound_in_body = contextvars.ContextVar[Bound | None]("bound_in_body", default=None)
+
 
 @dataclasses.dataclass(frozen=True)
 class Tag:
@@ -38,10 +42,6 @@ def tagged(tag: Tag) -> contextlib.AbstractContextManager[Any]:
   tags: tuple[Any, ...] = (tag,)
   return source_info_util.set_name_stack(
       source_info_util.current_name_stack() + source_info_util.NameStack(tags))
-
-
-def is_outside_jax(primitive: core.Primitive) -> bool:
-  return hasattr(primitive, OUTSIDE_JAX)
 
 
 def automatic() -> bool:

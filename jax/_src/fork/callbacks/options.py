@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from jax._src import callback as callback_lib
 from jax._src import core, tree_util
-from jax._src.fork.callbacks import layout, rules
 from jax._src.sharding import Sharding
 
 
@@ -28,6 +27,8 @@ def with_broadcasting(stock: Callable[..., Any]) -> Callable[..., Any]:
       return stock(callback, result_shape_dtypes, *args, sharding=sharding,
                    vmap_method="sequential" if vectorized is False else vmap_method,
                    **kwargs)
+
+    from jax._src.fork.callbacks import layout, rules  # Kept out of `import jax`.
 
     operands, in_tree = tree_util.tree_flatten((args, kwargs))
     results, out_tree = tree_util.tree_flatten(result_shape_dtypes)

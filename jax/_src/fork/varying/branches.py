@@ -18,7 +18,7 @@ from jax._src import api_util, config, core, traceback_util, tree_util
 from jax._src import flattree as ft
 from jax._src.fork.base import vma
 from jax._src.fork.base.hooks import Function
-from jax._src.fork.varying import doubt, erasure, fallback, raising, refs, retype, sums, traced
+from jax._src.fork.varying import doubt, erasure, fallback, retype, sums, traced
 from jax._src.interpreters import partial_eval as pe
 
 
@@ -63,6 +63,8 @@ def _promote(name: str, predicate: Any, funs: Sequence[Function], operands: Sequ
     return stock(funs, operands)  # Well typed as it is.
   if len({branch.outputs.tree for branch in branches}) > 1:
     return stock(funs, operands)  # It has the error message.
+
+  from jax._src.fork.varying import raising, refs  # Kept out of `import jax`.
 
   jaxprs = [branch.jaxpr for branch in branches]
   if varying and len(returning := [i for i, jaxpr in enumerate(jaxprs)

@@ -64,10 +64,7 @@ def seen_inside(sharding: Any, inner: mesh.AbstractMesh) -> Any:
 
 def brought_in(x: Any) -> Any:
   """`x` with the sharding of `seen_inside`. Stock does this for an automatic mesh."""
-  aval = getattr(x, "aval", None)
-  if not (isinstance(aval, core.ShapedArray) and aval.sharding.mesh._any_axis_explicit):
-    return x
-  if (sharding := seen_inside(aval.sharding, mesh.get_abstract_mesh())) is aval.sharding:
+  if (sharding := seen_inside(x.aval.sharding, mesh.get_abstract_mesh())) is x.aval.sharding:
     return x
   from jax._src import pjit  # Not importable yet when `core` is defined.
 
@@ -78,7 +75,7 @@ def placing_inside(stock: Function) -> Function:
   """`zeros_like` of an array from outside asks for that array's sharding."""
   @functools.wraps(stock)
   def canonicalize_sharding(sharding: Any, *args: Any, **kwargs: Any) -> Any:
-    if (inner := mesh.get_abstract_mesh()).manual_axes:
+    if sharding is not None and (inner := mesh.get_abstract_mesh()).manual_axes:
       sharding = seen_inside(sharding, inner)
     return stock(sharding, *args, **kwargs)
   return canonicalize_sharding

@@ -42,8 +42,7 @@ class _Differences:
   unsummed: list[_Site] = dataclasses.field(default_factory=list)
   # For each comparison of structs by a library, whether stock would have found them unequal.
   comparisons: set[bool] = dataclasses.field(default_factory=set)
-  # The parameters and source of what the body has bound, searched for marks only if it matters.
-  bound: list[tuple[Any, source_info_util.SourceInfo]] = dataclasses.field(default_factory=list)
+  bound: vma.Bound = dataclasses.field(default_factory=list)  # Searched for marks if it matters.
 
   def has_widened(self) -> bool:
     while self.bound and not self.widened:
@@ -93,17 +92,6 @@ def _marks_in(jaxpr: core.Jaxpr) -> list[_Site]:
   return next(filter(None, (_marks(eqn.params, eqn.source_info) for eqn in jaxpr.eqns)), [])
 
 
-def watching_for_marks(stock: Callable[..., Any]) -> Callable[..., Any]:
-  """For the traces in which all the operations of a body end."""
-  @functools.wraps(stock)
-  def process_primitive(trace: core.Trace, primitive: core.Primitive, tracers: Any,
-                        params: dict[str, Any], /) -> Any:
-    if (call := _current_call.get()) and not call.widened:
-      call.bound += [(params, source_info_util._source_info_context.context)]
-    return stock(trace, primitive, tracers, params)
-  return process_primitive
-
-
 def comparisons() -> set[bool]:
   return call.comparisons if (call := _current_call.get()) else set()
 
@@ -150,9 +138,11 @@ def _run(f: Callable[..., Any], mapped: Callable[..., Any], *args: Any) -> Any:
 
 def _record(call: _Differences, mapped: Callable[..., Any], args: tuple[Any, ...]) -> Any:
   outer, token = _current_call.get(), _current_call.set(call)
+  watching = vma.bound_in_body.set(call.bound)
   try:
     out = mapped(*args)
   finally:
+    vma.bound_in_body.reset(watching)
     _current_call.reset(token)
   if outer:  # A nested shard_map may widen over the axes of the one around it.
     outer.widened += call.widened

@@ -20,7 +20,7 @@ from jax._src import flattree as ft
 from jax._src.fork.base import jaxprs, vma
 from jax._src.fork.base.hooks import Function
 from jax._src.fork.base.vma import Axes
-from jax._src.fork.varying import analysis, doubt, fallback, refs, retype, starts, sums, traced
+from jax._src.fork.varying import analysis, doubt, fallback, retype, starts, sums, traced
 from jax._src.lax import lax
 from jax._src.lax.control_flow import loops
 
@@ -31,6 +31,9 @@ def promoting_scan(stock: Function) -> Function:
   def scan(f: Function, init: Any, xs: Any = None, length: int | None = None,
            reverse: bool = False, unroll: int | bool = 1, _split_transpose: bool = False) -> Any:
     if vma.automatic() and callable(f) and not config.disable_jit.value:
+      if config.scan3.value:  # It loses its last carry under jit, and ignores `reverse`.
+        with config.scan3(False):
+          return scan(f, init, xs, length, reverse, unroll, _split_transpose)
       f, init = _promote_scan(f, init, xs, length)
     return stock(f, init, xs, length, reverse, unroll, _split_transpose)
   return scan
@@ -131,6 +134,8 @@ def _promote_while(cond_fun: Function, body_fun: Function,
               and analysis.can_replay(gained, test.jaxpr, body.jaxpr)):
         continue
       evaluate = retype.replay
+    from jax._src.fork.varying import refs  # Kept out of `import jax`.
+
     refs.warn_of_writes("while_loop", refs.written(body, list(carry), divergent), divergent)
     # Whoever gave a solver a function with a collective did not write the solver's predicate.
     coupled = promoted and predicate - divergent and _replays_stored_jaxpr(body.jaxpr)

@@ -21,7 +21,7 @@ from jax._src import flattree as ft
 from jax._src import linear_util as lu
 from jax._src.fork.base import jaxprs, structure, vma
 from jax._src.fork.base.vma import NO_AXES, Axes
-from jax._src.fork.varying import analysis, classic_calls, doubt, erasure, hoisted_rules, sums
+from jax._src.fork.varying import analysis, classic_calls, doubt, erasure, sums
 from jax._src.interpreters import partial_eval as pe
 from jax._src.state import types
 from jax._src.util import weakref_lru_cache
@@ -327,6 +327,8 @@ def _custom_vjp_rule(eqn: core.JaxprEqn, operands: list[Any], gained: Axes,
       return stock_bwd.call_wrapped(*args)
 
   def hoisted(*args: Any) -> Any:
+    from jax._src.fork.varying import hoisted_rules  # Kept out of `import jax`.
+
     computed, forwarded = iter(saved), eqn.params["out_trees"]()[2]
     avals = [next(computed) if i is None else eqn.invars[i].aval for i in forwarded]
     added = [gained - vma.of_type(aval) for aval in (*avals, *(y.aval for y in eqn.outvars))]

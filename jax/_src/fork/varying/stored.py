@@ -9,12 +9,13 @@ Each device computes the jaxpr on its own operands.
 from __future__ import annotations
 
 import functools
+import pkgutil
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jax._src import config, core, dtypes, util
-from jax._src.fork.base import hooks, jaxprs, structure, vma
+from jax._src.fork.base import hooks, jaxprs, pickling, structure, vma
 from jax._src.fork.varying import sums
 
 
@@ -84,4 +85,6 @@ def _call(jaxpr: core.Jaxpr, *args: Any) -> list[Any]:
   with config.debug_nans(False):  # As stock does.
     return _evaluate(jaxpr, jaxpr.consts, *args)
 
-jaxpr_as_fun = functools.update_wrapper(util.curry(_call), core.jaxpr_as_fun)
+jaxpr_as_fun = util.curry(pickling.stored_as(
+    functools.partial(pkgutil.resolve_name, "jax.extend.core:jaxpr_as_fun.__wrapped__"), _call,
+    like=core.jaxpr_as_fun.__wrapped__))

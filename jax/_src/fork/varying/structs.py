@@ -67,7 +67,7 @@ def _was_filled(struct: core.ShapeDtypeStruct) -> bool:
 def _is_asked_by_jax(frame: FrameType | None) -> bool:
   while frame and frame.f_code.co_name in ("__eq__", "__ne__"):  # Those of containers.
     frame = frame.f_back
-  return bool(frame and hooks.is_in_jax(frame))
+  return bool(frame and frame.f_code.co_filename.startswith(hooks.JAX_FOLDER))
 
 
 def with_manual_sharding(stock: Function) -> Function:
