@@ -73,7 +73,7 @@ test-edits: install  ## run only each edit's own test
 	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) --only-edits
 
 test-install: install  ## install with pip and uv, by every route
-	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) -m install tests/assembly
+	STOCK_JAX=$(abspath $(STOCK)) $(BIN)/pytest -q -n $(JOBS) -m install tests/assembly $(ARGS)
 
 test-sweep: install  ## run many more random programs: [COUNT=500]
 	RANDOM_PROGRAMS=$(or $(COUNT),500) $(BIN)/pytest -q tests/varying/random_programs_test.py tests/autodiff/random_programs_test.py

@@ -1,6 +1,7 @@
 """Time to trace an ensemble of diffrax solves in shard_map, against the same under vmap."""
 
 import functools
+import gc
 import time
 from collections.abc import Callable
 from typing import Any
@@ -33,13 +34,15 @@ MODES: dict[str, Callable[..., Any]] = {
 def measure(is_fork: bool) -> Figures:
   """Stock cannot trace it across devices, so there only vmap is timed."""
   def seconds(mode: str, across_devices: bool) -> float:
+    gc.collect()  # Else one trace pays for the garbage of another.
     start = time.process_time()
     # A new vector field each time, so that the solve is not found in a cache.
     jax.jit(MODES[mode](ensemble(across_devices))).trace(1.0, jnp.ones(8))
     return time.process_time() - start
 
-  return {f"{mode} {across}": min(seconds(mode, across) for _ in range(4))
-          for mode in MODES for across in ([False, True] if is_fork else [False])}
+  cases = [(mode, across) for mode in MODES for across in ([False, True] if is_fork else [False])]
+  turns = [[seconds(*case) for case in cases] for _ in range(8)]
+  return {f"{mode} {across}": min(times) for (mode, across), times in zip(cases, zip(*turns))}
 
 
 def report(stock: Figures, fork: Figures) -> None:

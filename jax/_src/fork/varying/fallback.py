@@ -61,6 +61,7 @@ def use_sound_type(operation: str, *, drops_sum: bool = False) -> bool:
   if call := _current_call.get():
     site = operation, source_info_util.current()
     call.widened.append(site)
+    vma.bound_in_body.set(None)  # No mark need be searched for now.
     if drops_sum:
       call.unsummed.append(site)
   return not stock_types.value
