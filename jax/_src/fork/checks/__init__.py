@@ -9,6 +9,7 @@
   returned_nans, blame          test what is returned, and place a NaN that no check has seen
   nan_flow, booleans            what is known of each value, and where a NaN in it must surface
   errors, arrays                combine error values, and test arrays
+  packing                       what of an error crosses a branch or a loop
   devices, reading              put the errors of several devices in program order
   nans, division, strict        rules for arithmetic
   indexing                      rules for gathers, scatters, slices and refs

@@ -14,9 +14,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import checkify, core, flattree, tree_util, util
+from jax._src import checkify, core, flattree, util
 from jax._src.fork.base import jaxprs, structure, vma
-from jax._src.fork.checks import arrays, devices, errors, interpreter, nan_flow, steps
+from jax._src.fork.checks import arrays, devices, errors, interpreter, nan_flow, packing, steps
 from jax._src.fork.checks.context import Context, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.lax import lax
@@ -40,7 +40,7 @@ def _branches_rule(primitive: core.Primitive, shape: structure.Branches, ctx: Co
   def run(branch: interpreter.Checked, offset: int, *args: Any) -> list[Any]:
     inner, outs = branch(*args)
     codes = {effect: lax.add(code, np.int32(offset)) for effect, code in inner._code.items()}
-    return [*outs, *errors.leaves_as(type_, inner._replace(_code=codes))]
+    return [*outs, *packing.pack(type_, inner._replace(_code=codes))]
 
   new_branches = tuple(jaxprs.trace_like(each.jaxpr, functools.partial(run, each, offset))
                        for each, offset in zip(checked, offsets))
@@ -49,14 +49,16 @@ def _branches_rule(primitive: core.Primitive, shape: structure.Branches, ctx: Co
       tuple(functools.reduce(operator.and_, each) for each in zip(*(s.fates for s in summaries))),
       tuple(map(nan_flow.common, zip(*(s.facts for s in summaries)))),
       functools.reduce(operator.or_, (s.untested for s in summaries)))
-  results = jaxprs.bind(primitive, params, index, *operands, **shape.with_jaxprs(*new_branches))
+  outs, packed = util.split_list(
+      jaxprs.bind(primitive, params, index, *operands, **shape.with_jaxprs(*new_branches)),
+      [len(summary.facts)])
 
   def was_computed(position: int) -> Any:
     return arrays.either(lax.eq(index, arrays.scalar(index, i)) for i, each in enumerate(summaries)
                          if each.untested & nan_flow.output_bit(position))
 
-  return interpreter.Checked(new_branches[0], type_, summary).finish(
-      ctx, error, operands, results, was_computed=was_computed)
+  ctx.flow.follow(summary, operands, outs, was_computed)
+  return errors.absorb(ctx, error, packing.unpack(type_, packed), checkify.get_traceback()), outs
 
 interpreter.default_rules[structure.Branches] = _branches_rule
 
@@ -111,30 +113,45 @@ def _widened(before: Sequence[nan_flow.Facts], after: Sequence[nan_flow.Facts]
   return [(known & (kept | nan_flow.MASKS)) | gained for known in after]
 
 
-def _loop_type(ctx: Context, step: interpreter.Checked, axes: vma.Axes) -> checkify.Error:
-  type_ = errors.common_type([step.error_type], axes)
-  is_counted = devices.are_several() or steps.is_callers_loop(checkify.get_traceback())
-  return errors.counting_steps(type_) if is_counted and not ctx.screening else type_
+class _CarriedError:
+  """What a loop carries beside its own state: its packed error, then perhaps a count of steps."""
 
+  def __init__(self, ctx: Context, loop: structure.Loop, step: interpreter.Checked, axes: vma.Axes):
+    self._loop, self._type = loop, errors.common_type([step.error_type], axes)
+    self._first_of = packing.first_of_each if ctx.screening else packing.first_of
+    self._is_named = steps.is_callers_loop(checkify.get_traceback())
+    self.avals = packing.avals(self._type)
+    self._count_at = len(self.avals)
+    if not ctx.screening and (self._is_named or devices.are_several()):
+      self.avals += list(errors.reports(self._type)._code.values())[:1]  # If anything can fail.
 
-def _after_loop(loop: structure.Loop, type_: checkify.Error, leaves: Sequence[Any]
-                ) -> tuple[checkify.Error, list[Any]]:
-  """Its error, and the leaves of that. A step of a scan is named by its place in the xs."""
-  def label(begun: Any) -> Any:
-    if not steps.is_callers_loop(checkify.get_traceback()):
+  def start(self) -> list[Any]:
+    return [*packing.pack(self._type, checkify.init_error),
+            *map(arrays.zeros, self.avals[self._count_at:])]
+
+  def after_step(self, carried: Sequence[Any], step_error: checkify.Error) -> list[Any]:
+    packed, count = util.split_list(carried, [self._count_at])
+    has_failed = errors.has_failed(packing.unpack(self._type, packed))
+    return [*self._first_of(self._type, packed, step_error),
+            *(lax.select(has_failed, begun, lax.add(begun, np.int32(1))) for begun in count)]
+
+  def error(self, carried: Sequence[Any]) -> checkify.Error:
+    packed, count = util.split_list(carried, [self._count_at])
+    error = packing.unpack(self._type, packed)
+    if not count:
+      return error
+    begun, = count
+    order = [begun, errors.first_code(error)] if devices.are_several() else []
+    return errors.note_loop(error, [self._label(begun), *order])
+
+  def _label(self, begun: Any) -> Any:
+    """A step of a scan is named by its place in the xs."""
+    if not self._is_named:
       return lax.full_like(begun, 0)
-    if not loop.reverse:
+    if not self._loop.reverse:
       return begun
-    return lax.sub(lax.convert_element_type(core.dimension_as_value(loop.length + 1), np.int32),
-                   begun)
-
-  error = errors.counted(errors.from_leaves(type_, leaves), label)
-  return error, tree_util.tree_leaves(error)
-
-
-def _after_step(ctx: Context, type_: checkify.Error, earlier: Sequence[Any],
-                later: checkify.Error) -> list[Any]:
-  return (errors.first_of_each if ctx.screening else errors.first_of)(type_, earlier, later)
+    end = core.dimension_as_value(self._loop.length + 1)
+    return lax.sub(lax.convert_element_type(end, np.int32), begun)
 
 
 def _as_scan(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled: Enabled,
@@ -143,25 +160,24 @@ def _as_scan(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled:
   _, consts, carry, xs = loop.split(operands)
   start, stop = len(consts), len(consts) + len(carry)
   checked = _checked_step(ctx, enabled, jaxpr, operands, range(start, stop))
-  type_ = _loop_type(ctx, checked, vma.NO_AXES)
-  avals = tree_util.tree_leaves(type_)
+  carried = _CarriedError(ctx, loop, checked, vma.NO_AXES)
+  avals = carried.avals
 
   def step(*args: Any) -> list[Any]:
     consts, earlier, rest = util.split_list(args, [start, len(avals)])
     inner, outs = checked(*consts, *rest)
-    return [*_after_step(ctx, type_, earlier, inner), *outs]
+    return [*carried.after_step(earlier, inner), *outs]
 
   groups = lambda *sizes: flattree.pack(tuple(map(flattree.nones, sizes)))
   num_carry = len(avals) + len(carry)
   results = loops.scan_p.bind(
-      *consts, *errors.leaves_as(type_, checkify.init_error), *carry, *xs,
+      *consts, *carried.start(), *carry, *xs,
       jaxpr=jaxprs.trace_like(jaxpr, step, [*jaxpr.in_avals[:start], *avals,
                                             *jaxpr.in_avals[start:]]),
       ft_in=groups(len(consts), num_carry, len(xs)),
       ft_out=groups(num_carry, len(jaxpr.outvars) - len(carry)),
       length=length, reverse=loop.reverse, unroll=loop.unroll)
   leaves, outs = util.split_list(results, [len(avals)])
-  type_, leaves = _after_loop(loop, type_, leaves)
 
   # A NaN that only reaches a carry may be gone one step later.
   lasting = ~sum(map(nan_flow.output_bit, range(len(carry))))
@@ -169,9 +185,9 @@ def _as_scan(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled:
     lasting = 0
   summary = dataclasses.replace(checked.summary,
                                 fates=tuple(fate & lasting for fate in checked.summary.fates))
-  return interpreter.Checked(jaxpr, type_, summary).finish(
-      ctx, error, operands, [*outs, *leaves],
-      was_computed=lambda _: lax.asarray(core.dimension_as_value(length)) > 0)
+  ctx.flow.follow(summary, operands, outs,
+                  was_computed=lambda _: lax.asarray(core.dimension_as_value(length)) > 0)
+  return errors.absorb(ctx, error, carried.error(leaves), checkify.get_traceback()), outs
 
 
 @util.weakref_lru_cache
@@ -198,17 +214,17 @@ def _as_while(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled
   step = _body_then_test(body, test, len(test_consts))
   checked = _checked_step(ctx, enabled, step, operands, range(len(consts), len(operands)))
   axes = vma.of_type(test.out_avals[0])
-  type_ = _loop_type(ctx, checked, axes)
-  state = [*step.out_avals, *tree_util.tree_leaves(type_)]
+  carried = _CarriedError(ctx, loop, checked, axes)
+  state = [*step.out_avals, *carried.avals]
 
   def new_body(*args: Any) -> list[Any]:
     inner, outs = checked(*args[:len(operands)])
     earlier = args[len(operands) + 1:]
-    return [*outs, *_after_step(ctx, type_, earlier, inner)]
+    return [*outs, *carried.after_step(earlier, inner)]
 
   state[:len(carry)] = body.in_avals[len(body_consts):]
   results = loops.while_p.bind(
-      *operands, vma.vary(proceed, axes), *errors.leaves_as(type_, checkify.init_error),
+      *operands, vma.vary(proceed, axes), *carried.start(),
       cond_nconsts=0, cond_jaxpr=jaxprs.trace_like(test, lambda *args: [args[len(carry)]], state),
       body_nconsts=len(consts),
       body_jaxpr=jaxprs.trace_like(body, new_body, [*step.in_avals[:len(consts)], *state]))
@@ -218,7 +234,5 @@ def _as_while(loop: structure.Loop, ctx: Context, error: checkify.Error, enabled
                                for i, fate in enumerate(checked.summary.fates[len(consts):])]
   summary = dataclasses.replace(checked.summary, fates=tuple(fates))
   outs, leaves = util.split_list(results, [len(step.outvars)])
-  type_, leaves = _after_loop(loop, type_, leaves)
-  error, outs = interpreter.Checked(step, type_, summary).finish(
-      ctx, error, operands, [*outs, *leaves], was_computed=lambda _: proceed)
-  return error, outs[:-1]
+  ctx.flow.follow(summary, operands, outs, was_computed=lambda _: proceed)
+  return errors.absorb(ctx, error, carried.error(leaves), checkify.get_traceback()), outs[:-1]

@@ -57,7 +57,7 @@ class _CheckedCall:
     error = checkify.init_error
     if self.checked.num_leaves and arrays.can_run_twice(self.body):
       error, _ = self._repeat()(*map(lax.stop_gradient, args))
-    return errors.leaves_as(self.checked.error_type, error)
+    return tree_util.tree_leaves(errors.widened(self.checked.error_type, error))
 
   def run_rule(self, rule: Callable[..., Any], *args: Any) -> Any:
     """A rule mostly calls its function again, whose checks are accounted for and must go."""

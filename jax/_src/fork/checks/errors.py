@@ -42,8 +42,8 @@ class Note:
 
   Its payload is integers, which are 0 while there is nothing to tell. At level 0 it says
   whether a NaN had come from another device. Each loop around the failure has a higher
-  level than those inside it, and holds the number of steps begun, the failure's code
-  within the step, and one more than the step to report.
+  level than those inside it, and holds one more than the step to report. Where there are
+  devices to put in order, the number of steps begun and the failure's code within the step follow.
   """
   level: int
 
@@ -59,12 +59,17 @@ def has_failed(error: checkify.Error) -> Any:
   return arrays.either(preds.values()) if preds else np.False_
 
 
+def with_note(error: checkify.Error, effect: effects.ErrorEffect, payload: Sequence[Any]
+              ) -> checkify.Error:
+  return error._update(effect, np.False_, _NO_CODE, {}, payload)
+
+
 def note(error: checkify.Error, effect: effects.ErrorEffect, payload: Sequence[Any],
          unless: Any) -> checkify.Error:
   payload = [lax.select(unless, np.int32(0), x) for x in payload]
   if effect in error._payload:
     payload = list(map(lax.max, error._payload[effect], payload))
-  return error._update(effect, np.False_, _NO_CODE, {}, payload)
+  return with_note(error, effect, payload)
 
 
 def record(error: checkify.Error, category: Any, failed: Any, code: Any,
@@ -96,6 +101,16 @@ def adopt(error: checkify.Error) -> checkify.Error:
   """Readies an error that other code made, whose unused codes may be anything."""
   return error._replace(_code={effect: lax.select(error._pred[effect], code, _NO_CODE)
                                for effect, code in error._code.items()})
+
+
+def computed_once(error: checkify.Error) -> checkify.Error:
+  """For an error with several readers. XLA would compile its chain of minima into each."""
+  codes = tree_util.tree_map(lax.optimization_barrier, adopt(error)._code)
+  return error._replace(_code=codes, _pred=failures(codes))
+
+
+def failures(codes: dict[effects.ErrorEffect, Any]) -> dict[effects.ErrorEffect, Any]:
+  return {effect: lax.lt(code, _NO_CODE) for effect, code in codes.items()}
 
 
 def count_codes(error: checkify.Error) -> int:
@@ -164,66 +179,25 @@ def blank(type_: checkify.Error) -> checkify.Error:
   return tree_util.tree_map(arrays.zeros, type_)
 
 
-def leaves_as(type_: checkify.Error, error: checkify.Error) -> list[Any]:
-  """The leaves of `error`, widened to a `common_type`."""
+def widened(type_: checkify.Error, error: checkify.Error) -> checkify.Error:
+  """`error`, with the slots and the varying axes of a `common_type`."""
   missing = blank(only(type_, lambda effect: effect not in error._pred))
-  return [vma.vary(x, vma.of_type(aval)) for x, aval in zip(
-      tree_util.tree_leaves(union([missing, error])), tree_util.tree_leaves(type_), strict=True)]
+  return from_leaves(type_, [vma.vary(x, vma.of_type(aval)) for x, aval in zip(
+      tree_util.tree_leaves(union([missing, error])), tree_util.tree_leaves(type_), strict=True)])
 
 
 def from_leaves(type_: checkify.Error, leaves: Sequence[Any]) -> checkify.Error:
   return tree_util.tree_unflatten(tree_util.tree_structure(type_), leaves)
 
 
-def _counter(level: int) -> effects.ErrorEffect:
-  return effects.ErrorEffect(Note(level), RECEIVED.shape_dtypes)
+def first_code(error: checkify.Error) -> Any:
+  return functools.reduce(lax.min, reports(error)._code.values())
 
 
-def _top_level(error: checkify.Error) -> int:
-  return max((effect.error_type.level for effect in filter(is_note, error._pred)), default=0)
-
-
-def counting_steps(type_: checkify.Error) -> checkify.Error:
-  """The type of a loop's error, with a note for `first_of` to count in."""
-  if (slot := next(iter(reports(type_)._pred), None)) is None:
-    return type_
-  return type_._update(_counter(1 + _top_level(type_)), type_._pred[slot], type_._code[slot], {},
-                       [type_._code[slot]])
-
-
-def counted(error: checkify.Error, label: Callable[[Any], Any]) -> checkify.Error:
-  """Completes the note of a loop that has ended. `label` gets the number of steps begun."""
-  if not (level := _top_level(error)) or (counter := _counter(level)) not in error._pred:
-    return error
-  begun, = error._payload[counter]
-  code = functools.reduce(lax.min, reports(error)._code.values())
-  return only(error, lambda effect: effect != counter)._update(
-      effects.ErrorEffect(Note(level), RECEIVED.shape_dtypes * 3), np.False_, _NO_CODE, {},
-      [begun, code, label(begun)])
-
-
-def first_of(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error) -> list[Any]:
-  """The leaves of a loop's error after one more step."""
-  old = from_leaves(type_, earlier)
-  for effect in filter(is_note, type_._pred):
-    if effect == RECEIVED:
-      later = note(later, effect, old._payload[effect], np.False_)
-    elif effect not in later._pred:
-      later = later._update(effect, old._pred[effect], old._code[effect], {},
-                            [lax.add(old._payload[effect][0], np.int32(1))])
-  return list(map(functools.partial(lax.select, has_failed(old)), earlier, leaves_as(type_, later)))
-
-
-def first_of_each(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error
-                  ) -> list[Any]:
-  """As `first_of`, but for each slot alone. A screening may test a NaN one step late."""
-  old, new = from_leaves(type_, earlier), from_leaves(type_, leaves_as(type_, later))
-  for effect, failed in old._pred.items():
-    code, payload = tree_util.tree_map(
-        functools.partial(lax.select, failed),
-        *((each._code[effect], each._payload[effect]) for each in (old, new)))
-    new = new._update(effect, lax.bitwise_or(failed, new._pred[effect]), code, {}, payload)
-  return tree_util.tree_leaves(new)
+def note_loop(error: checkify.Error, payload: Sequence[Any]) -> checkify.Error:
+  """Adds the note of the loop whose error this is."""
+  inner = max((effect.error_type.level for effect in filter(is_note, error._pred)), default=0)
+  return with_note(error, effect_of(Note(inner + 1), payload), payload)
 
 
 def first_lane(error: checkify.Error) -> checkify.Error:

@@ -96,10 +96,10 @@ class Checked:
     return self.split(core.jaxpr_as_fun(self.jaxpr)(*args))
 
   def finish(self, ctx: Context, error: checkify.Error, operands: Sequence[Any],
-             results: Sequence[Any], **options: Any) -> Result:
-    """What a rule returns once it has called this jaxpr. `options` are for `Flow.follow`."""
+             results: Sequence[Any]) -> Result:
+    """What a rule returns once it has called this jaxpr."""
     inner, outs = self.split(results)
-    ctx.flow.follow(self.summary, operands, outs, **options)
+    ctx.flow.follow(self.summary, operands, outs)
     return errors.absorb(ctx, error, inner, checkify.get_traceback()), outs
 
 

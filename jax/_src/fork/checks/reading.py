@@ -48,7 +48,7 @@ def _in_program_order(error: checkify.Error, batched: Any) -> checkify.BatchedEr
   def rank(at: Index) -> tuple[list[int], bool]:
     code = min(int(codes[effect][at]) for effect, failed in preds.items() if failed[at])
     time = []
-    for _, (steps, code_in_step, _) in sorted(notes.items(), reverse=True):
+    for _, (_, steps, code_in_step) in sorted(notes.items(), reverse=True):
       if steps[at]:
         time += [code - int(code_in_step[at]), int(steps[at])]  # Which loop, and which step.
     # A screening takes no notes, so any NaN that it alone saw may have been received.
@@ -71,8 +71,8 @@ def _is_nan(failure: checkify.JaxException) -> bool:
 
 def _with_steps(error: checkify.Error, exception: Any) -> Any:
   """Tells each failure the steps of the loops around it, outermost first."""
-  labels = {effect.error_type.level: payload[2] for effect, payload in error._payload.items()
-            if errors.is_note(effect) and len(payload) == 3}
+  labels = {effect.error_type.level: payload[0] for effect, payload in error._payload.items()
+            if errors.is_note(effect) and effect != errors.RECEIVED}
   if exception is not None and labels:
     ordered = api.device_get([labels[level] for level in sorted(labels, reverse=True)])
     is_batched = isinstance(exception, checkify.BatchedError)

@@ -12,14 +12,21 @@ With `locate=False` there is no second run.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jax._src import callback, checkify, config, core, custom_derivatives, hijax, pjit, util
 from jax._src.fork.base import jaxprs, vma
-from jax._src.fork.checks import arrays, errors, interpreter, nan_flow, returned_nans, tracing
+from jax._src.fork.checks import (
+  arrays,
+  errors,
+  interpreter,
+  nan_flow,
+  packing,
+  returned_nans,
+  tracing,
+)
 from jax._src.fork.checks.context import Context, Mode, Result
 from jax._src.fork.checks.errors import Enabled
 from jax._src.interpreters import ad
@@ -76,8 +83,7 @@ def _confirmed(exact: checkify.Error, seen: checkify.Error) -> checkify.Error:
   if not (notes := list(filter(errors.is_note, exact._pred))):
     return confirmed
   # The notes are those of the first failure, and go with it.
-  is_first = lax.eq(*(functools.reduce(lax.min, errors.reports(each)._code.values())
-                      for each in (exact, confirmed)))
+  is_first = lax.eq(errors.first_code(exact), errors.first_code(confirmed))
   return confirmed._replace(_payload=confirmed._payload | {
       effect: [lax.select(is_first, x, lax.full_like(x, 0)) for x in exact._payload[effect]]
       for effect in notes})
@@ -92,17 +98,18 @@ def _screen_and_replay(jaxpr: core.Jaxpr, enabled: Enabled, args: Sequence[Any]
     from jax._src.fork.checks import unlocated  # It needs all of checkify to be loaded.
 
     return unlocated.reworded(seen), outs, summary
+  seen = errors.computed_once(seen)
   exact = interpreter.checked(jaxpr, Mode.REPEAT, enabled)
   failed = arrays.any_lane_p.bind(arrays.on_any_device(errors.has_failed(seen), jaxpr))
   type_ = errors.common_type([exact.error_type], vma.of(failed))
-  branches = (lambda *args: errors.leaves_as(type_, checkify.init_error),
-              lambda *args: errors.leaves_as(type_, exact(*args)[0]))
+  branches = (lambda *args: packing.pack(type_, checkify.init_error),
+              lambda *args: packing.pack(type_, exact(*args)[0]))
   leaves = conditionals.cond_p.bind(
       lax.convert_element_type(failed, np.int32), *map(lax.stop_gradient, args),
       branches=tuple(jaxprs.trace_like(jaxpr, branch) for branch in branches))
   ctx = Context(Mode.EXACT)
   ctx.advance(errors.count_codes(type_))
-  error = _confirmed(errors.from_leaves(type_, leaves), seen)
+  error = _confirmed(packing.unpack(type_, leaves), seen)
   return errors.absorb(ctx, error, seen), outs, summary
 
 
