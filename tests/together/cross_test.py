@@ -102,9 +102,6 @@ def cases():
       setting = settings[(row + column) % len(settings)]
       label = f"{name}-{stack.__name__}-{setting}"
       marks = [] if label in QUICK else [pytest.mark.sweep]
-      if label == "newton-explained_strong_gradient-empty":
-        marks.append(pytest.mark.xfail(raises=jax.errors.JaxRuntimeError, reason=(
-            "As on stock, XLA cannot partition a shard_map of several operands, all empty.")))
       yield pytest.param(stack, program, SETTINGS[setting], id=label, marks=marks)
 
 

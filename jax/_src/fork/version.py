@@ -6,6 +6,6 @@
 
 from jax import version
 
-RELEASE = 5  # The build reads this line.
+RELEASE = 6  # The build reads this line.
 
 __fork_version__ = f"{version.__version__}+fork.{RELEASE}"

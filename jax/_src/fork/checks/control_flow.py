@@ -127,7 +127,7 @@ class _CarriedError:
 
   def start(self) -> list[Any]:
     return [*packing.pack(self._type, checkify.init_error),
-            *map(arrays.zeros, self.avals[self._count_at:])]
+            *map(vma.zeros, self.avals[self._count_at:])]
 
   def after_step(self, carried: Sequence[Any], step_error: checkify.Error) -> list[Any]:
     packed, count = util.split_list(carried, [self._count_at])

@@ -176,7 +176,7 @@ def common_type(types: Sequence[checkify.Error], axes: vma.Axes) -> checkify.Err
 
 def blank(type_: checkify.Error) -> checkify.Error:
   """An error of this type in which nothing has failed."""
-  return tree_util.tree_map(arrays.zeros, type_)
+  return tree_util.tree_map(vma.zeros, type_)
 
 
 def widened(type_: checkify.Error, error: checkify.Error) -> checkify.Error:

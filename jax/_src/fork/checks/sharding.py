@@ -11,7 +11,6 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-import numpy as np
 from jax._src import checkify, config, core, flattree, pjit, shard_map, tree_util, xla_bridge
 from jax._src import mesh as mesh_lib
 from jax._src.fork.base import structure, vma
@@ -37,23 +36,14 @@ def _shard_map_rule(ctx: Context, error: checkify.Error, enabled: Enabled, *oper
   by_device = PartitionSpec(tuple(name for name in mesh.axis_names if name in axes) or None)
   out_specs = (*params["out_specs"], *[by_device] * checked.num_leaves)
 
-  # XLA cannot partition a shard_map whose operands are all empty, unless its results are too.
-  types = [aval for aval in map(core.typeof, operands) if isinstance(aval, core.ShapedArray)]
-  is_empty = types and all(core.is_empty_shape(aval.shape) for aval in types)
-  spare = [np.False_] if is_empty else []
-
   def body(*args: Any) -> Any:
-    inner, outs = checked(*args[:len(operands)])
-    if spare:
-      inner = inner._replace(_pred={effect: lax.bitwise_or(failed, args[-1])
-                                    for effect, failed in inner._pred.items()})
+    inner, outs = checked(*args)
     leaves = [lax.expand_dims(vma.vary(x, axes if check_vma else vma.NO_AXES), [0])
               for x in tree_util.tree_leaves(inner)]
     return flattree.flatten([*outs, *leaves]).with_aux(out_specs)
 
-  bind_params |= dict(subfuns=(body,), debug_info=jaxpr.debug_info.with_unknown_names(),
-                      in_specs=(*params["in_specs"], *[PartitionSpec()] * len(spare)))
-  stacked, outs = checked.split(list(primitive.bind(*operands, *spare, **bind_params)))
+  bind_params |= dict(subfuns=(body,), debug_info=jaxpr.debug_info.with_unknown_names())
+  stacked, outs = checked.split(list(primitive.bind(*operands, **bind_params)))
   # Without check_vma, a result may come from one device and lose the others' NaNs.
   ctx.flow.follow(dataclasses.replace(checked.summary, fates=(0,) * len(operands)), operands, outs)
   error = devices.after_shard_map(error, stacked)

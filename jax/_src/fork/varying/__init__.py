@@ -24,6 +24,7 @@ where two types must match, the less varying is cast up, as `x * y` already does
   extensions          the primitives of other libraries
   doubt               sums that a library may not mean
   constants           values from trace time, and from outside the body
+  empty_operands      a shard_map that XLA could not partition
   binding             takes a primitive's operands to `extensions` and `constants`
   fallback            keeps programs running that need stock's unsound types
 
