@@ -1,11 +1,13 @@
 """After stock's words, a report gives the step of each loop, and the index as it was given."""
 
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax, vmap
 from jax.experimental import checkify
+from jax.interpreters import batching
 from jax.sharding import PartitionSpec as P
 
 from helpers import report
@@ -104,3 +106,13 @@ def test_index_beside_one_that_was_counted_from_the_end(batched):
     return lax.dynamic_slice(jnp.ones((3, 4)), ij, (1, 1), allow_negative_indices=(True, False))
   message = get(vmap(f), np.int32([[1, -2]])) if batched else get(f, np.int32([1, -2]))
   assert "index -2 is out" in message and "given as" not in message
+
+
+def test_primitive_with_an_axis_name_that_is_no_collective():
+  norm = jax.extend.core.Primitive("norm")
+  norm.def_impl(lambda x, axis_name: x)
+  norm.def_abstract_eval(lambda x, axis_name: x)
+  batching.defvectorized(norm)
+  f = checkify.checkify(lambda xs: inverses(norm.bind(xs, axis_name=None)), checkify.all_checks)
+  assert vmap(f)(zero_at(1, 2, shape=(2, 4)))[0].get() == (
+      "at mapped index 1: division by zero. At step 2 of the loop.")

@@ -2,6 +2,7 @@
 
 import cloudpickle
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -79,3 +80,18 @@ def test_shift_register_is_traced_a_fixed_number_of_times(entering, monkeypatch)
   monkeypatch.setitem(error_checks, lax.log_p,
                       lambda *args, **params: (seen.append(0), rule(*args, **params))[1])
   assert traces(10) == traces(30)
+
+
+@pytest.mark.parametrize("locate", [False, True])
+def test_loop_carries_one_scalar_for_each_kind_of_failure(locate):
+  """Each costs a kernel. Only the second run counts its steps, which takes one more."""
+  f = lambda xs: lax.scan(lambda total, x: (total + (jnp.log(x) / x > 0), None), 0., xs)[0]
+  jaxpr = jax.make_jaxpr(checkify.checkify(f, checkify.float_checks, locate=locate))(jnp.ones(3))
+
+  def carries(jaxpr):
+    for eqn in jaxpr.eqns:
+      if eqn.primitive is lax.scan_p:
+        yield len(eqn.outvars)
+      for inner in jax.extend.core.jaxprs_in_params(eqn.params):
+        yield from carries(inner)
+  assert list(carries(jaxpr)) == ([3, 4] if locate else [3])

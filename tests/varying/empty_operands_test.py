@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import P, lax
+from jax.experimental import io_callback
 from jax.scipy import stats
 
 from helpers import mesh
@@ -35,3 +36,23 @@ def test_body_keeps_its_axes_constants_and_types(kind, options):
     specs = P("i"), P("i"), P()
     f = jax.shard_map(body, in_specs=specs, out_specs=P("i"), **options)
     np.testing.assert_array_equal(jax.jit(f)(*jax.device_put(args, specs)), [10, 20, 11, 21])
+
+
+def test_ordered_callback_runs():
+  def body(x, y):
+    io_callback(lambda: calls.append(0), None, ordered=True)
+    return (x @ y)[None] + 1
+
+  calls = []
+  f = jax.shard_map(body, mesh=mesh(i=2), in_specs=P("i"), out_specs=P("i"))
+  np.testing.assert_array_equal(jax.jit(f)(jnp.ones(0), jnp.ones(0)), [1, 1])
+  jax.effects_barrier()
+  assert calls
+
+
+def test_export_with_a_symbolic_shape():
+  with jax.set_mesh(mesh(i=2)):
+    f = jax.shard_map(lambda x, y: x.sum() + y.sum() + 1, in_specs=P(), out_specs=P())
+    x = jax.device_put(jnp.ones((3, 0)), P())
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 0"), x.dtype, sharding=x.sharding)
+    assert jax.export.export(jax.jit(f))(like, like).call(x, x) == 1

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
-from jax._src import config, core, dtypes, mesh, source_info_util, tree_util
+from jax._src import config, core, mesh, source_info_util, tree_util
 
 Axes = frozenset[Hashable]
 NO_AXES: Axes = frozenset()
@@ -97,18 +97,6 @@ def vary_type(aval: Any, axes: Axes) -> Any:
   mat = aval.mat.update(varying=aval.mat.varying | missing, reduced=aval.mat.reduced - missing)
   return aval.update(sharding=aval.sharding.update(mesh=mesh.get_abstract_mesh()),
                      manual_axis_type=mat)
-
-
-def zeros(aval: Any) -> Any:
-  """A value of this very type, which may be that of random keys."""
-  from jax._src import ad_util  # Neither is importable yet when `of` is.
-  from jax._src.lax import lax
-
-  if isinstance(aval, core.ShapedArray) and dtypes.issubdtype(aval.dtype, dtypes.prng_key):
-    keys = lax.full(aval.shape, 0, aval.dtype,
-                    sharding=aval.sharding if aval.sharding.mesh._any_axis_explicit else None)
-    return vary(keys, of_type(aval))
-  return ad_util.zeros_like_aval(aval)
 
 
 def as_cotangent_sum(f: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from jax._src import core, dtypes, effects, literals, pjit, util
+from jax._src import ad_util, core, dtypes, effects, literals, pjit, util
 from jax._src.fork.base import jaxprs, releases, structure, vma
 from jax._src.fork.checks import tracing
 from jax._src.interpreters import batching, mlir
@@ -43,6 +43,14 @@ def constant(x: Any) -> np.ndarray | None:
 def scalar(x: Any, value: Any) -> np.ndarray:
   """A constant of the dtype of `x`, which may have 64 bits even if jax_enable_x64 is off."""
   return literals.TypedNdArray(np.array(value, core.typeof(x).dtype))
+
+
+def zeros(aval: Any) -> Any:
+  if isinstance(aval, core.ShapedArray) and dtypes.issubdtype(aval.dtype, dtypes.prng_key):
+    keys = lax.full(aval.shape, 0, aval.dtype,
+                    sharding=aval.sharding if aval.sharding.mesh._any_axis_explicit else None)
+    return vma.vary(keys, vma.of_type(aval))
+  return ad_util.zeros_like_aval(aval)
 
 
 def any_of(mask: Any) -> Array:

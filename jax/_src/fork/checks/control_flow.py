@@ -122,12 +122,13 @@ class _CarriedError:
     self._is_named = steps.is_callers_loop(checkify.get_traceback())
     self.avals = packing.avals(self._type)
     self._count_at = len(self.avals)
-    if not ctx.screening and (self._is_named or devices.are_several()):
-      self.avals += list(errors.reports(self._type)._code.values())[:1]  # If anything can fail.
+    codes = list(errors.reports(self._type)._code.values())
+    if codes and not ctx.screening and (self._is_named or devices.are_several()):
+      self.avals.append(codes[0])  # The count is an int32 too, and varies as they do.
 
   def start(self) -> list[Any]:
     return [*packing.pack(self._type, checkify.init_error),
-            *map(vma.zeros, self.avals[self._count_at:])]
+            *map(arrays.zeros, self.avals[self._count_at:])]
 
   def after_step(self, carried: Sequence[Any], step_error: checkify.Error) -> list[Any]:
     packed, count = util.split_list(carried, [self._count_at])
@@ -142,7 +143,7 @@ class _CarriedError:
       return error
     begun, = count
     order = [begun, errors.first_code(error)] if devices.are_several() else []
-    return errors.note_loop(error, [self._label(begun), *order])
+    return errors.note_loop(error, errors.LoopNote(self._label(begun), *order))
 
   def _label(self, begun: Any) -> Any:
     """A step of a scan is named by its place in the xs."""

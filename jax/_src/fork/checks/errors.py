@@ -16,7 +16,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax._src import checkify, core, effects, tree_util
@@ -42,10 +42,17 @@ class Note:
 
   Its payload is integers, which are 0 while there is nothing to tell. At level 0 it says
   whether a NaN had come from another device. Each loop around the failure has a higher
-  level than those inside it, and holds one more than the step to report. Where there are
-  devices to put in order, the number of steps begun and the failure's code within the step follow.
+  level than those inside it, and holds a `LoopNote`.
   """
   level: int
+
+
+class LoopNote(NamedTuple):
+  """The last two fields are kept only where there are devices to put in order."""
+  label: Any  # One more than the step to report.
+  steps_begun: Any = None
+  code_in_step: Any = None
+
 
 RECEIVED = effects.ErrorEffect(Note(0), (core.ShapeDtypeStruct((), np.int32),))
 
@@ -176,7 +183,7 @@ def common_type(types: Sequence[checkify.Error], axes: vma.Axes) -> checkify.Err
 
 def blank(type_: checkify.Error) -> checkify.Error:
   """An error of this type in which nothing has failed."""
-  return tree_util.tree_map(vma.zeros, type_)
+  return tree_util.tree_map(arrays.zeros, type_)
 
 
 def widened(type_: checkify.Error, error: checkify.Error) -> checkify.Error:
@@ -194,10 +201,18 @@ def first_code(error: checkify.Error) -> Any:
   return functools.reduce(lax.min, reports(error)._code.values())
 
 
-def note_loop(error: checkify.Error, payload: Sequence[Any]) -> checkify.Error:
+def note_loop(error: checkify.Error, loop: LoopNote) -> checkify.Error:
   """Adds the note of the loop whose error this is."""
+  payload = tree_util.tree_leaves(loop)
   inner = max((effect.error_type.level for effect in filter(is_note, error._pred)), default=0)
   return with_note(error, effect_of(Note(inner + 1), payload), payload)
+
+
+def loop_notes(error: checkify.Error) -> list[LoopNote]:
+  """Outermost first."""
+  loops = [effect for effect in filter(is_note, error._pred) if effect != RECEIVED]
+  return [LoopNote(*error._payload[effect])
+          for effect in sorted(loops, key=lambda effect: -effect.error_type.level)]
 
 
 def first_lane(error: checkify.Error) -> checkify.Error:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import core, effects, util
-from jax._src.fork.base import jaxprs, structure, vma
+from jax._src.fork.base import jaxprs, structure
 from jax._src.fork.checks import arrays, tracing, with_varying
 from jax._src.interpreters import batching
 from jax._src.lax import lax, slicing
@@ -105,7 +105,7 @@ def _run_if(needed: Array, jaxpr: core.Jaxpr, operands: Sequence[Any]) -> Sequen
 
   # On stock every device runs every branch, and so joins its collectives.
   needed = arrays.on_any_device(needed, jaxpr)
-  skip = jaxprs.trace_like(jaxpr, lambda *_: list(map(vma.zeros, jaxpr.out_avals)))
+  skip = jaxprs.trace_like(jaxpr, lambda *_: list(map(arrays.zeros, jaxpr.out_avals)))
   return conditionals.cond_p.bind(lax.convert_element_type(needed, np.int32), *operands,
                                   branches=(skip, jaxpr))
 

@@ -59,7 +59,8 @@ def evaluate(mode: Mode, enabled: Enabled, jaxpr: core.Jaxpr, args: Sequence[Any
       before = error
       error, out = _apply(ctx, error, enabled, eqn, operands)
       outs = out if eqn.primitive.multiple_results else [out]
-      if not ctx.screening and checkify.NaNError in enabled and arrays.sends_along(eqn):
+      if (not ctx.screening and checkify.NaNError in enabled and arrays.sends_along(eqn)
+          and devices.are_several()):
         error = devices.after_collective(error, before, operands, outs)
     if ctx.screening:
       variables.update(zip(map(id, outs), eqn.outvars))

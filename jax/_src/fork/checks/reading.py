@@ -40,16 +40,14 @@ def _indexable(error: checkify.Error) -> checkify.Error:
 def _in_program_order(error: checkify.Error, batched: Any) -> checkify.BatchedError:
   """Sorts the failures of a stacked `error`, and drops NaNs that echo an earlier one."""
   failures = batched.error_mapping
-  notes = {effect.error_type.level: api.device_get(payload)
-           for effect, payload in error._payload.items() if errors.is_note(effect)}
-  received = notes.pop(0, None)
-  preds, codes = api.device_get((error._pred, error._code))
+  preds, codes, loops, received = api.device_get(
+      (error._pred, error._code, errors.loop_notes(error), error._payload.get(errors.RECEIVED)))
 
   def rank(at: Index) -> tuple[list[int], bool]:
     code = min(int(codes[effect][at]) for effect, failed in preds.items() if failed[at])
     time = []
-    for _, (_, steps, code_in_step) in sorted(notes.items(), reverse=True):
-      if steps[at]:
+    for _, steps, code_in_step in loops:
+      if steps is not None and steps[at]:
         time += [code - int(code_in_step[at]), int(steps[at])]  # Which loop, and which step.
     # A screening takes no notes, so any NaN that it alone saw may have been received.
     return [*time, code], (isinstance(failures[at], blame.UnplacedNaNError)
@@ -71,13 +69,11 @@ def _is_nan(failure: checkify.JaxException) -> bool:
 
 def _with_steps(error: checkify.Error, exception: Any) -> Any:
   """Tells each failure the steps of the loops around it, outermost first."""
-  labels = {effect.error_type.level: payload[0] for effect, payload in error._payload.items()
-            if errors.is_note(effect) and effect != errors.RECEIVED}
-  if exception is not None and labels:
-    ordered = api.device_get([labels[level] for level in sorted(labels, reverse=True)])
+  if exception is not None and (loops := errors.loop_notes(error)):
+    labels = api.device_get([loop.label for loop in loops])
     is_batched = isinstance(exception, checkify.BatchedError)
     for at, each in (exception.error_mapping if is_batched else {(): exception}).items():
-      each.loop_steps = tuple(int(x[at]) - 1 for x in map(np.asarray, ordered) if x[at])
+      each.loop_steps = tuple(int(x[at]) - 1 for x in map(np.asarray, labels) if x[at])
   return exception
 
 
