@@ -11,6 +11,7 @@ if sys.version_info < (3, 12):
       "this is Python %d.%d. Create an environment with a newer Python, such as "
       "`python3.12 -m venv .venv`, and install there." % sys.version_info[:2])
 
+import gc
 import pathlib
 
 import setuptools
@@ -33,6 +34,7 @@ PYPROJECT = pathlib.Path("pyproject.toml")
 
 class AssembleWheel(bdist_wheel):
   def run(self) -> None:
+    gc.disable()  # As in `assemble.main`.
     with project.reporting_errors():
       assemble.build_wheel(release, pathlib.Path(self.dist_dir or "dist"))
 

@@ -1,6 +1,7 @@
 """Builds the fork's wheel from stock JAX, our modules and the manifest."""
 
 import argparse
+import gc
 import pathlib
 
 import definitions
@@ -62,6 +63,7 @@ def main() -> None:
   parser.add_argument("stock", type=pathlib.Path, help="stock JAX: a wheel or a folder")
   parser.add_argument("out", type=pathlib.Path, help="the folder for the wheel")
   args = parser.parse_args()
+  gc.disable()  # Every syntax tree is kept, and searching them for garbage doubles the time.
   with project.reporting_errors():
     print(build_wheel(upstream.find([args.stock]), args.out))
 
