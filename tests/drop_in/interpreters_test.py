@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import scipy
 from jax import lax
-from jax.experimental import checkify
 from jax.scipy import special, stats
 
 import outcomes
@@ -28,13 +27,6 @@ def test_tpu_kernel():
   for f in (lambda x: jnp.expm1(x) + lax.lgamma(x), with_slope(stats.norm.logpdf),
             lambda x: special.xlogy(x, x), lambda x: special.poch(x, 2.)):
     assert interpreters.error("mosaic_tpu", f) is None
-
-
-def test_checkify_inside_a_tpu_kernel():
-  def f(x):
-    error, y = checkify.checkify(lambda x: jnp.log(x) / x, checkify.float_checks)(x)
-    return jnp.where(jax.tree.leaves(error)[0], 0., y)
-  assert interpreters.error("mosaic_tpu", f) is None
 
 
 @pytest.mark.skipif("triton" not in interpreters.INTERPRETERS, reason="this base has no Triton")

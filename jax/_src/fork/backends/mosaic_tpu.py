@@ -1,4 +1,4 @@
-"""What our formulas for `jax.scipy` and our checkify need, and TPU kernels lack on stock.
+"""What our formulas for `jax.scipy` need, and TPU kernels lack on stock.
 
   def kernel(x, out):
     out[...] = jax.scipy.stats.norm.logpdf(x[...])
@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from jax._src import custom_derivatives, lax
-from jax._src.fork.backends import compositions, with_checks
+from jax._src.fork.backends import compositions
 from jax._src.lax import trig
 from jax._src.pallas.mosaic import lowering
 
@@ -18,14 +18,6 @@ from jax._src.pallas.mosaic import lowering
 def _custom_jvp_call_rule(ctx: Any, *operands: Any, symbolic_zeros: bool, **params: Any) -> Any:
   """Stock refuses the option, although it lowers only the function and not its rule."""
   return lowering._custom_jvp_call_lowering_rule(ctx, *operands, symbolic_zeros=False, **params)
-
-
-@lowering.register_lowering_rule(lax.optimization_barrier_p)
-def _barrier_rule(ctx: Any, *operands: Any) -> Any:
-  """checkify's barriers are against XLA, which does not compile a kernel."""
-  return operands
-
-lowering.register_lowering_rule(with_checks.any_lane_p)(lambda ctx, flag: flag)
 
 
 for _primitive in (lax.expm1_p, lax.lgamma_p, trig.sinpi_p, trig.cospi_p):
