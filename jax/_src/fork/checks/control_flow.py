@@ -132,9 +132,9 @@ class _CarriedError:
 
   def after_step(self, carried: Sequence[Any], step_error: checkify.Error) -> list[Any]:
     packed, count = util.split_list(carried, [self._count_at])
-    has_failed = errors.has_failed(packing.unpack(self._type, packed))
-    return [*self._first_of(self._type, packed, step_error),
-            *(lax.select(has_failed, begun, lax.add(begun, np.int32(1))) for begun in count)]
+    old = packing.unpack(self._type, packed)
+    count = [lax.select(errors.has_failed(old), n, lax.add(n, np.int32(1))) for n in count]
+    return [*self._first_of(self._type, old, step_error), *count]
 
   def error(self, carried: Sequence[Any]) -> checkify.Error:
     packed, count = util.split_list(carried, [self._count_at])

@@ -43,19 +43,17 @@ def unpack(type_: checkify.Error, packed: Sequence[Any]) -> checkify.Error:
   return error
 
 
-def first_of(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error) -> list[Any]:
-  """A loop's error after one more step."""
-  old = unpack(type_, earlier)
+def first_of(type_: checkify.Error, old: checkify.Error, later: checkify.Error) -> list[Any]:
+  """A loop's error after one more step, packed."""
   if received := old._payload.get(errors.RECEIVED):
     later = errors.note(later, errors.RECEIVED, received, unless=np.False_)
-  return list(map(functools.partial(lax.select, errors.has_failed(old)), earlier,
-                  pack(type_, later)))
+  return list(map(functools.partial(lax.select, errors.has_failed(old)),
+                  tree_util.tree_leaves(_needed(old)), pack(type_, later)))
 
 
-def first_of_each(type_: checkify.Error, earlier: Sequence[Any], later: checkify.Error
-                  ) -> list[Any]:
+def first_of_each(type_: checkify.Error, old: checkify.Error, later: checkify.Error) -> list[Any]:
   """As `first_of`, but for each slot alone. A screening may test a NaN one step late."""
-  old, (codes, payloads) = unpack(type_, earlier), _split(type_, pack(type_, later))
+  codes, payloads = _split(type_, pack(type_, later))
   for effect in codes:
     codes[effect], payloads[effect] = tree_util.tree_map(
         functools.partial(lax.select, old._pred[effect]),
